@@ -1,0 +1,32 @@
+//! What a benchmark needs from whoever launched it.
+
+use std::net::TcpStream;
+
+use crate::Error;
+
+/// The control plane between the processes of one run.
+///
+/// Every process makes the same blocking calls in the same order, from the thread that called
+/// [`run`](crate::run).
+pub trait Control {
+    /// This process's index in [`hosts`](Self::hosts).
+    fn process(&self) -> usize;
+
+    /// The host name of each process.
+    fn hosts(&self) -> &[String];
+
+    /// Returns what every process passed, in process order. Lengths may differ.
+    fn all_gather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>, Error>;
+
+    /// Returns once every process has called it.
+    fn barrier(&mut self) -> Result<(), Error> {
+        self.all_gather(&[]).map(drop)
+    }
+
+    /// Returns an authenticated stream to each of `peers`, in their order, over the interface that
+    /// `NCCL_SOCKET_IFNAME` selects.
+    ///
+    /// Every process calls it together, and their lists agree: if A names B, then B names A. An
+    /// [`Audit`](crate::Audit) calls it a second time, for the peers left out at first.
+    fn connect(&mut self, peers: &[usize]) -> Result<Vec<TcpStream>, Error>;
+}

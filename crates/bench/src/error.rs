@@ -1,0 +1,40 @@
+//! Why a process could not finish its part.
+
+use serde::{Deserialize, Serialize};
+
+/// A failure of one process. Wrong values are not one: they are in the [`Summary`](crate::Summary).
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Error {
+    /// A flag or variable is wrong, or the back end cannot honour it.
+    #[error("{0}")]
+    Usage(String),
+    /// The connection to another process closed, failed or could not be made.
+    #[error("lost process {process}: {cause}")]
+    PeerLost { process: usize, cause: String },
+    /// The CUDA driver is missing, or a call to it failed.
+    #[error("CUDA: {call}: {cause}")]
+    Cuda { call: String, cause: String },
+    /// NCCL is missing, or a call to it failed.
+    #[error("NCCL: {call}: {cause}")]
+    Nccl { call: String, cause: String },
+    /// [`Progress::cancel`](crate::Progress::cancel) was called.
+    #[error("the run was stopped")]
+    Cancelled,
+    /// A failure of ringmedic or of its surroundings, such as a lack of memory.
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// The status with which nccl-tests would exit.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Internal(_) => 1,
+            Self::Cuda { .. } => 2,
+            Self::Nccl { .. } | Self::PeerLost { .. } => 3,
+            Self::Cancelled => 4,
+            Self::Usage(_) => 255,
+        }
+    }
+}

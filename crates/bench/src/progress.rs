@@ -1,0 +1,158 @@
+//! Where a process has got to, readable from another thread while it is stuck.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cell, Error};
+
+/// A stage of a run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// Choosing the back end, loading its libraries and opening devices.
+    #[default]
+    Setup,
+    /// Making sockets or NCCL communicators, and buffers.
+    Connect,
+    WarmUp,
+    Timing,
+    Checking,
+    Teardown,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Setup => "set-up",
+            Self::Connect => "connection",
+            Self::WarmUp => "warm-up",
+            Self::Timing => "timing",
+            Self::Checking => "checking",
+            Self::Teardown => "teardown",
+        })
+    }
+}
+
+/// A process's progress at one moment.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub phase: Phase,
+    pub cell: Option<Cell>,
+    /// Grows whenever anything advances, be it by one byte. A hang is this standing still.
+    pub steps: u64,
+    /// Collective operations begun. Among ranks that wait, one with fewer is behind.
+    pub operations: u64,
+    /// Whether it is waiting in a call to the [`Control`](crate::Control) plane.
+    pub in_control: bool,
+    /// The data connections of the `tcp` back end.
+    pub links: Vec<Link>,
+}
+
+/// One end of a data connection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    /// The process at the other end.
+    pub peer: usize,
+    /// Bytes handed to the kernel. Any that the peer waits for and has not received are lost.
+    pub sent: u64,
+    pub received: u64,
+    /// Whether this process is waiting for room to send to the peer.
+    pub sending: bool,
+    /// Whether this process is waiting for bytes from the peer.
+    pub receiving: bool,
+}
+
+/// Written by [`run`](crate::run), and read by a watchdog.
+#[derive(Debug, Default)]
+pub struct Progress {
+    place: Mutex<(Phase, Option<Cell>)>,
+    steps: AtomicU64,
+    operations: AtomicU64,
+    in_control: AtomicBool,
+    cancelled: AtomicBool,
+    links: Mutex<BTreeMap<usize, Arc<LinkMeter>>>,
+}
+
+/// The live form of a [`Link`].
+#[derive(Debug, Default)]
+pub(crate) struct LinkMeter {
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
+    pub sending: AtomicBool,
+    pub receiving: AtomicBool,
+}
+
+impl Progress {
+    pub fn snapshot(&self) -> Snapshot {
+        let (phase, cell) = *lock(&self.place);
+        let links: Vec<_> = lock(&self.links)
+            .iter()
+            .map(|(&peer, meter)| Link {
+                peer,
+                sent: meter.sent.load(Relaxed),
+                received: meter.received.load(Relaxed),
+                sending: meter.sending.load(Relaxed),
+                receiving: meter.receiving.load(Relaxed),
+            })
+            .collect();
+        let bytes: u64 = links.iter().map(|link| link.sent + link.received).sum();
+        let operations = self.operations.load(Relaxed);
+        Snapshot {
+            phase,
+            cell,
+            steps: self.steps.load(Relaxed) + operations + bytes,
+            operations,
+            in_control: self.in_control.load(Relaxed),
+            links,
+        }
+    }
+
+    /// Makes [`run`](crate::run) return [`Error::Cancelled`] soon, unless it is blocked inside
+    /// NCCL, CUDA or the control plane.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+}
+
+#[expect(dead_code, reason = "the back ends follow")]
+impl Progress {
+    pub(crate) fn check_cancelled(&self) -> Result<(), Error> {
+        if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub(crate) fn enter(&self, phase: Phase, cell: Option<Cell>) {
+        *lock(&self.place) = (phase, cell);
+        self.step();
+    }
+
+    pub(crate) fn step(&self) {
+        self.steps.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn begin_operation(&self) {
+        self.operations.fetch_add(1, Relaxed);
+    }
+
+    /// Marks the process as waiting in the control plane during `call`.
+    pub(crate) fn in_control<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.in_control.store(true, Relaxed);
+        let result = call();
+        self.in_control.store(false, Relaxed);
+        self.step();
+        result
+    }
+
+    pub(crate) fn meter(&self, peer: usize) -> Arc<LinkMeter> {
+        Arc::clone(lock(&self.links).entry(peer).or_default())
+    }
+}
+
+/// Locks a value that is whole at every moment, so that a panic elsewhere cannot have spoilt it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
