@@ -1,0 +1,57 @@
+//! A message that a process printed, however many times.
+
+use crate::{Evidence, Name};
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub message: Message,
+    /// Who printed it.
+    pub reporter: Who,
+    /// Whom its `host`, `rank` and `pid` fields name.
+    pub subjects: Vec<Who>,
+    /// What the first occurrence held.
+    pub fields: Vec<(Name, String)>,
+    pub count: u64,
+    pub first: Evidence,
+    /// The last occurrence, if there are several.
+    pub last: Option<Evidence>,
+    /// When it first occurred, in seconds since the new year by the reporter's clock.
+    pub time: Option<u32>,
+}
+
+impl Event {
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.fields.iter().find(|(field, _)| &**field == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn number(&self, name: &str) -> Option<i64> {
+        self.field(name)?.parse().ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Message {
+    /// The index of a signature in the matcher.
+    Known(usize),
+    /// An `NCCL WARN` that no signature knows. Field: `text`.
+    Warning,
+    /// An exception that no signature knows. Fields: `type`, `text`, and `place` if shown.
+    Exception,
+    /// Horovod waits for the subjects. Field: `tensors`.
+    Stall,
+}
+
+/// As much as is known of a process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Who {
+    pub host: Option<Name>,
+    /// The global rank.
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+}
+
+impl Who {
+    pub fn is_known(&self) -> bool {
+        self.host.is_some() || self.rank.is_some()
+    }
+}

@@ -1,0 +1,33 @@
+//! The place in the input that a fact comes from.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Name;
+use crate::text::printable;
+
+/// The most characters of a line that are kept.
+const LONGEST_TEXT: usize = 600;
+
+/// A line of the input, or an account of a record in a file that has no lines.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Evidence {
+    /// A member of an archive is `archive.tar/member`, and standard input is `-`.
+    pub file: Name,
+    /// Counted from 1.
+    pub line: Option<u64>,
+    pub text: String,
+}
+
+impl Evidence {
+    pub fn new(file: &Name, line: Option<u64>, text: &str) -> Self {
+        Self { file: file.clone(), line, text: printable(text.trim(), LONGEST_TEXT) }
+    }
+}
+
+/// A value, with the line that showed it.
+#[derive(Clone, Debug)]
+pub struct Seen<T> {
+    pub value: T,
+    pub evidence: Evidence,
+}

@@ -1,0 +1,30 @@
+//! The facts about a job, and the report on it. Nothing here does I/O or knows a file format.
+
+pub mod benchmark;
+pub mod dumps;
+pub mod event;
+pub mod evidence;
+pub mod finding;
+pub mod hardware;
+pub mod hostlist;
+pub mod job;
+pub mod matcher;
+pub mod process;
+pub mod report;
+pub mod runs;
+pub mod series;
+pub mod signature;
+pub mod text;
+pub mod timings;
+pub mod version;
+
+pub use evidence::{Evidence, Seen};
+pub use finding::{Action, Blame, Confidence, Family, Finding, Part, Role};
+pub use job::{Artifacts, Inputs, Job};
+pub use process::Process;
+pub use report::{Report, Verdict};
+pub use signature::Standing;
+pub use version::Version;
+
+/// A name that many facts share: a host, a file, a variable.
+pub type Name = std::sync::Arc<str>;

@@ -1,0 +1,93 @@
+//! What a command concludes. Scripts depend on the serialised names.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::benchmark::Benchmark;
+use crate::finding::keywords;
+use crate::{Evidence, Finding, Role};
+
+pub const SCHEMA: u32 = 1;
+
+/// ringmedic's report. Every key is always present, and what is unknown is null.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Report {
+    /// The version of this layout. Keys are added without changing it.
+    pub schema: u32,
+    pub verdict: Verdict,
+    pub job: JobSummary,
+    /// Causes first, the likeliest on top; then consequences, then advice.
+    pub findings: Vec<Finding>,
+    pub benchmarks: Vec<Benchmark>,
+    /// Messages that look like errors and are not.
+    pub harmless: Vec<RedHerring>,
+    pub inputs: InputSummary,
+}
+
+impl Report {
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| finding.role == role)
+    }
+}
+
+keywords! {
+    /// From best to worst.
+    Verdict {
+        /// No sign of trouble.
+        Healthy = "healthy",
+        /// Something went wrong, or the evidence stops short, and no cause is shown.
+        Undetermined = "undetermined",
+        /// There is at least one cause.
+        Faulty = "faulty",
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct JobSummary {
+    pub hosts: Vec<String>,
+    /// The size of the job, even where fewer ranks left a log.
+    pub ranks: Option<u32>,
+    /// How many runs or restarts the input holds.
+    pub attempts: usize,
+    pub nccl_versions: Vec<String>,
+    /// The transports that NCCL chose between hosts, such as `IB` or `Socket`.
+    pub networks: Vec<String>,
+    /// The interfaces that NCCL's bootstrap used.
+    pub interfaces: Vec<String>,
+    /// RDMA ports, as `mlx5_0:1/IB`.
+    pub nics: Vec<String>,
+    /// Each as `NAME=VALUE`.
+    pub settings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct RedHerring {
+    pub rule: String,
+    pub summary: String,
+    pub occurrences: u64,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct InputSummary {
+    /// How many files of each format were read.
+    pub read: Vec<FormatCount>,
+    /// Files that hold nothing that ringmedic knows.
+    pub skipped: Vec<String>,
+    /// Files that could not be read to their end. What came before the fault was used.
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct FormatCount {
+    pub format: String,
+    pub files: u64,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Problem {
+    pub file: String,
+    pub reason: String,
+}

@@ -1,0 +1,4 @@
+//! What `ringmedic bench` observed.
+
+#[derive(Debug, Default)]
+pub struct Runs {}

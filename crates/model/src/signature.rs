@@ -1,0 +1,106 @@
+//! A rule that recognises a message. docs/site-rules.md describes each field.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::finding::keywords;
+use crate::version::VersionRange;
+use crate::{Action, Confidence, Family};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signature {
+    pub id: String,
+    pub title: String,
+    pub family: Family,
+    #[serde(rename = "role")]
+    pub standing: Standing,
+    #[serde(default = "usual_priority")]
+    pub priority: u8,
+    pub action: Option<Action>,
+    pub confidence: Option<Confidence>,
+    #[serde(default = "nobody")]
+    pub blame: Accused,
+    pub patterns: Vec<String>,
+    #[serde(default)]
+    pub unless: Vec<String>,
+    #[serde(default)]
+    pub details: Vec<String>,
+    #[serde(default)]
+    pub info: bool,
+    #[serde(default)]
+    pub settings: Vec<String>,
+    pub summary: String,
+    pub fix: Option<String>,
+    pub confirm: Option<String>,
+    pub versions: Option<String>,
+    pub source: Option<String>,
+    pub examples: Vec<String>,
+    #[serde(default, rename = "variant")]
+    pub variants: Vec<Variant>,
+}
+
+fn usual_priority() -> u8 {
+    50
+}
+
+fn nobody() -> Accused {
+    Accused::Nobody
+}
+
+/// What a signature says instead under some conditions.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Variant {
+    pub nccl: Option<VersionRange>,
+    #[serde(default)]
+    pub when: BTreeMap<String, String>,
+    pub family: Option<Family>,
+    #[serde(rename = "role")]
+    pub standing: Option<Standing>,
+    pub action: Option<Action>,
+    pub confidence: Option<Confidence>,
+    pub blame: Option<Accused>,
+    pub summary: Option<String>,
+    pub fix: Option<String>,
+    pub confirm: Option<String>,
+}
+
+keywords! {
+    /// What an observation proves. Its role in the report depends on what else is found.
+    Standing {
+        /// The failure itself.
+        Cause = "cause",
+        /// A failure that usually follows another: the cause if nothing else is.
+        Fallback = "fallback",
+        /// Healthy jobs show it too: the cause if the job failed and nothing else is.
+        Suspect = "suspect",
+        /// A slow path: advice once the job is seen to run.
+        Slowdown = "slowdown",
+        /// Proof of a failure that says nothing of its cause.
+        Symptom = "symptom",
+        Advice = "advice",
+        Harmless = "harmless",
+    }
+}
+
+impl Standing {
+    /// Whether a job that shows this cannot be healthy.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Cause | Self::Fallback | Self::Symptom)
+    }
+}
+
+keywords! {
+    /// Whom a message accuses.
+    Accused {
+        Nobody = "nobody",
+        Reporter = "reporter",
+        Named = "named",
+        Peer = "peer",
+        Link = "link",
+    }
+}

@@ -1,0 +1,128 @@
+//! Making untrusted text safe to show or to run, and writing figures for people.
+
+use std::borrow::Cow;
+
+/// `text` without anything that a terminal would obey, cut to `limit` characters.
+pub fn printable(text: &str, limit: usize) -> String {
+    if text.len() <= limit && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
+    let mut characters = text.chars();
+    let mut shown: String = (characters.by_ref().take(limit))
+        .map(|character| match character {
+            '\t' | '\n' => ' ',
+            // The last two ranges reorder the text around them.
+            '\0'..='\x1f'
+            | '\x7f'..='\u{9f}'
+            | '\u{202a}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+            other => other,
+        })
+        .collect();
+    if characters.next().is_some() {
+        shown.push('…');
+    }
+    shown
+}
+
+/// Whether `host` may enter a command: a plain name or address that no tool takes for an option
+/// or for every node.
+pub fn is_plain_host(host: &str) -> bool {
+    (1..=253).contains(&host.len())
+        && !host.starts_with(['-', '.'])
+        && !host.eq_ignore_ascii_case("all")
+        && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte))
+}
+
+/// `host` as a word of a suggested command, or `HOST` if it is unknown or not plain.
+pub fn command_host(host: Option<&str>) -> &str {
+    host.filter(|host| is_plain_host(host)).unwrap_or("HOST")
+}
+
+/// `word` as one word of a shell command.
+pub fn shell_quote(word: &str) -> Cow<'_, str> {
+    let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.,:/=+@%".contains(&byte);
+    if !word.is_empty() && word.bytes().all(is_safe) {
+        Cow::Borrowed(word)
+    } else {
+        Cow::Owned(format!("'{}'", word.replace('\'', r"'\''")))
+    }
+}
+
+/// `1 host`, `2 hosts`.
+pub fn counted(count: usize, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{count} {noun}{ending}")
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<T> = items.into_iter().collect();
+    let words: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match words.split_last() {
+        None => String::new(),
+        Some((last, [])) => (*last).to_owned(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+/// `text` with a capital first letter, to open a sentence.
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// A time in the unit that suits it: `750 µs`, `42.3 ms`, `1.20 s`.
+pub fn duration(microseconds: f64) -> String {
+    let (value, unit) = match microseconds {
+        ..1e3 => (microseconds, "µs"),
+        ..1e6 => (microseconds / 1e3, "ms"),
+        _ => (microseconds / 1e6, "s"),
+    };
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$} {unit}")
+}
+
+/// A size in the largest binary unit that divides it: `196 KiB`, `100 B`.
+pub fn size(bytes: u64) -> String {
+    [(30, "GiB"), (20, "MiB"), (10, "KiB")]
+        .into_iter()
+        .find(|(shift, _)| bytes != 0 && bytes.trailing_zeros() >= *shift)
+        .map_or_else(|| format!("{bytes} B"), |(shift, unit)| format!("{} {unit}", bytes >> shift))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_replaced_and_long_text_is_cut() {
+        assert_eq!(printable("a\x1b]0;x\x07\tb\u{9b}", 99), "a\u{fffd}]0;x\u{fffd} b\u{fffd}");
+        assert_eq!(printable("äbcd", 2), "äb…");
+    }
+
+    #[test]
+    fn only_plain_hosts_enter_commands() {
+        assert_eq!(command_host(Some("gpu-01.example")), "gpu-01.example");
+        for host in ["-oProxyCommand=x", "ALL", "a;b", "$(x)", "a b", ""] {
+            assert_eq!(command_host(Some(host)), "HOST");
+        }
+    }
+
+    #[test]
+    fn words_are_quoted_only_when_the_shell_would_read_them() {
+        assert_eq!(shell_quote("/opt/a-1.so"), "/opt/a-1.so");
+        assert_eq!(shell_quote("a'; rm x"), r"'a'\''; rm x'");
+        assert_eq!(shell_quote(""), "''");
+    }
+
+    #[test]
+    fn figures_take_a_fitting_unit() {
+        assert_eq!([750.0, 42_313.0, 1.2e6].map(duration), ["750 µs", "42.3 ms", "1.20 s"]);
+        assert_eq!([0, 100, 200_704, 1 << 33].map(size), ["0 B", "100 B", "196 KiB", "8 GiB"]);
+    }
+}

@@ -1,0 +1,4 @@
+//! How long each rank spent in each collective, from traces.
+
+#[derive(Debug, Default)]
+pub struct Timings {}

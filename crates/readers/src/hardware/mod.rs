@@ -1,0 +1,15 @@
+//! Listings of hardware state, and fabric topologies.
+
+use crate::format::{FileFormat, TextFormat};
+
+pub(crate) const FILES: &[FileFormat] = &[];
+pub(crate) const TEXTS: &[TextFormat] = &[];
+
+/// Reads the file given to `--topology`.
+pub fn read_topology(
+    _file: &ringmedic_model::Name,
+    _text: &str,
+    _artifacts: &mut ringmedic_model::Artifacts,
+) -> Result<(), crate::format::ReadError> {
+    Err("no topology format is known".into())
+}

@@ -1,0 +1,6 @@
+//! The folders that `--out` writes.
+
+use crate::format::{FileFormat, TextFormat};
+
+pub(crate) const FILES: &[FileFormat] = &[];
+pub(crate) const TEXTS: &[TextFormat] = &[];

@@ -1,0 +1,144 @@
+//! What a rule that reasons in Rust is made of.
+
+use ringmedic_model::{Action, Blame, Confidence, Evidence, Family, Finding, Job, Role, Standing};
+
+/// The most lines that a finding quotes.
+const MOST_EVIDENCE: usize = 8;
+
+/// A rule's identity and its page in `ringmedic explain`.
+#[derive(Debug)]
+pub struct Rule {
+    /// Scripts depend on it.
+    pub id: &'static str,
+    /// The family of its findings, unless one says otherwise.
+    pub family: Family,
+    pub title: &'static str,
+    /// What it looks at, how it decides, and where it can be wrong.
+    pub explanation: &'static str,
+}
+
+/// Rules that share their reasoning, which is a pure function of the job.
+pub(crate) struct Analysis {
+    pub rules: &'static [&'static Rule],
+    pub run: fn(&Job) -> Vec<Candidate>,
+}
+
+/// A finding whose role is not yet known, since that depends on the other findings.
+///
+/// A [`Standing::Cause`] outranks everything else; within a rank, the higher priority wins.
+/// Hardware faults have about 80, specific errors 50 to 70, a kill by a signal 45, inferences
+/// from who is silent 30 to 44, and catch-alls less.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub standing: Standing,
+    pub priority: u8,
+    pub finding: Finding,
+}
+
+impl Rule {
+    /// Starts a candidate that is likely, blames nobody, and calls for more evidence.
+    pub(crate) fn found(&self, standing: Standing, priority: u8, summary: String) -> Candidate {
+        Candidate::new(self.id, self.family, standing, priority, summary)
+    }
+
+    pub(crate) fn advice(&self, summary: String) -> Candidate {
+        self.found(Standing::Advice, 50, summary)
+    }
+}
+
+impl Candidate {
+    pub(crate) fn new(
+        rule: &str,
+        family: Family,
+        standing: Standing,
+        priority: u8,
+        summary: String,
+    ) -> Self {
+        let finding = Finding {
+            rule: rule.to_owned(),
+            role: Role::Advice,
+            family,
+            confidence: Confidence::Likely,
+            action: Action::Collect,
+            summary,
+            blame: Blame::default(),
+            suspects: Vec::new(),
+            evidence: Vec::new(),
+            notes: Vec::new(),
+            occurrences: None,
+            confirm: None,
+            fix: None,
+        };
+        Self { standing, priority, finding }
+    }
+
+    pub(crate) fn family(mut self, family: Family) -> Self {
+        self.finding.family = family;
+        self
+    }
+
+    pub(crate) fn confidence(mut self, confidence: Confidence) -> Self {
+        self.finding.confidence = confidence;
+        self
+    }
+
+    pub(crate) fn blame(mut self, blame: Blame) -> Self {
+        self.finding.blame = blame;
+        self
+    }
+
+    pub(crate) fn blame_hosts<T: AsRef<str>>(mut self, hosts: impl IntoIterator<Item = T>) -> Self {
+        self.finding.blame.hosts.extend(hosts.into_iter().map(|host| host.as_ref().to_owned()));
+        self
+    }
+
+    /// Blames global ranks and, where the job shows them, their hosts.
+    pub(crate) fn blame_ranks(mut self, job: &Job, ranks: impl IntoIterator<Item = u32>) -> Self {
+        for rank in ranks {
+            self.finding.blame.ranks.push(rank);
+            self.finding.blame.hosts.extend(job.host_of_rank(rank).map(ToString::to_string));
+        }
+        self
+    }
+
+    pub(crate) fn blame_setting(mut self, name: &str, value: &str) -> Self {
+        self.finding.blame.settings.push(format!("{name}={value}"));
+        self
+    }
+
+    pub(crate) fn suspects<T: AsRef<str>>(mut self, hosts: impl IntoIterator<Item = T>) -> Self {
+        self.finding.suspects.extend(hosts.into_iter().map(|host| host.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds lines, the most telling first: a short report shows only three.
+    pub(crate) fn evidence<'a>(mut self, lines: impl IntoIterator<Item = &'a Evidence>) -> Self {
+        let quoted = &mut self.finding.evidence;
+        for line in lines {
+            if quoted.len() == MOST_EVIDENCE {
+                break;
+            }
+            if !quoted.contains(line) {
+                quoted.push(line.clone());
+            }
+        }
+        self
+    }
+
+    pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
+        self.finding.notes.push(note.into());
+        self
+    }
+
+    pub(crate) fn fix(mut self, action: Action, fix: impl Into<String>) -> Self {
+        self.finding.action = action;
+        self.finding.fix = Some(fix.into());
+        self
+    }
+
+    /// Text from the input must pass through `command_host` or `shell_quote` first.
+    pub(crate) fn confirm(mut self, command: impl Into<String>) -> Self {
+        self.finding.confirm = Some(command.into());
+        self
+    }
+}
