@@ -1,0 +1,44 @@
+//! What a call asks for.
+
+use crate::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Operation {
+    /// PyTorch's name for it without the back end or the peer, such as `_all_gather_base`.
+    pub name: Name,
+    pub kind: Kind,
+    /// PyTorch's name for the type of its elements, such as `BFloat16`. Empty if not recorded.
+    pub element_type: Name,
+}
+
+/// What NCCL does for it. Several of PyTorch's names lead to each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    Broadcast,
+    Reduce,
+    AllToAll,
+    Gather,
+    Scatter,
+    Barrier,
+    /// Any other collective, such as the end of a batch of them.
+    Other,
+    /// The peer is a rank within the group.
+    Send {
+        peer: u32,
+    },
+    Receive {
+        peer: u32,
+    },
+    /// The launch of the sends and receives that share its sequence number.
+    Batch,
+}
+
+impl Kind {
+    /// Whether every member of the group must make the call.
+    pub fn is_collective(self) -> bool {
+        !matches!(self, Self::Send { .. } | Self::Receive { .. } | Self::Batch)
+    }
+}

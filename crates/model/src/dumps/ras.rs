@@ -1,0 +1,4 @@
+//! What NCCL's RAS subsystem reported.
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {}
