@@ -1,5 +1,9 @@
 //! Listings of hardware state, and fabric topologies.
 
+mod fields;
+mod nccl_log;
+
+pub(crate) use self::nccl_log::{NCCL_OPENINGS, read_nccl_line};
 use crate::format::{FileFormat, TextFormat};
 
 pub(crate) const FILES: &[FileFormat] = &[];

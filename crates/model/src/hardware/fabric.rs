@@ -1,0 +1,41 @@
+//! What hosts share: switches, rails and NVLink domains.
+
+use crate::{Evidence, Name};
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub name: Name,
+    pub kind: GroupKind,
+    /// What is attached to the group itself.
+    pub members: Vec<Endpoint>,
+    /// The switches below it, as indices into the list of groups. They never form a loop.
+    pub children: Vec<usize>,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupKind {
+    Switch,
+    Rail,
+    NvlinkDomain,
+    /// A Slurm block, or a group of a table that does not say what it is.
+    Other,
+}
+
+impl GroupKind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Switch => "switch",
+            Self::Rail => "rail",
+            Self::NvlinkDomain => "NVLink domain",
+            Self::Other => "group",
+        }
+    }
+}
+
+/// A host, or one of its NICs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Endpoint {
+    pub host: Name,
+    pub device: Option<Name>,
+}
