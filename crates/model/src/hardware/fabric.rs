@@ -8,12 +8,12 @@ pub struct Group {
     pub kind: GroupKind,
     /// What is attached to the group itself.
     pub members: Vec<Endpoint>,
-    /// The switches below it, as indices into the list of groups. They never form a loop.
-    pub children: Vec<usize>,
+    /// The switches above it, as indices into the list of groups.
+    pub parents: Vec<usize>,
     pub evidence: Evidence,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum GroupKind {
     Switch,
     Rail,

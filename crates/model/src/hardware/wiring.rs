@@ -10,6 +10,9 @@ use crate::{Name, Seen};
 pub struct GpuMatrix {
     /// The NVLinks between each pair of GPUs. Through an NVSwitch, all pairs share the same ones.
     pub nvlinks: Vec<Vec<u32>>,
+    pub nics: usize,
+    /// From each GPU to its nearest NIC, such as `PIX` or `SYS`. Empty if there are no NICs.
+    pub paths_to_nic: Vec<&'static str>,
 }
 
 /// The host as NCCL sees it, which a topology file can make differ from the host as it is.

@@ -1,19 +1,28 @@
 //! Listings of hardware state, and fabric topologies.
 
 mod fields;
+mod gpu_matrix;
+mod gpu_query;
+mod listing;
+mod lspci;
 mod nccl_log;
+mod nccl_xml;
+mod rdma_tools;
+mod sysfs;
+mod topology;
 
 pub(crate) use self::nccl_log::{NCCL_OPENINGS, read_nccl_line};
+pub use self::topology::read_topology;
 use crate::format::{FileFormat, TextFormat};
 
-pub(crate) const FILES: &[FileFormat] = &[];
-pub(crate) const TEXTS: &[TextFormat] = &[];
+pub(crate) const FILES: &[FileFormat] = &[nccl_xml::TOPOLOGY, nccl_xml::GRAPHS, sysfs::COPY];
 
-/// Reads the file given to `--topology`.
-pub fn read_topology(
-    _file: &ringmedic_model::Name,
-    _text: &str,
-    _artifacts: &mut ringmedic_model::Artifacts,
-) -> Result<(), crate::format::ReadError> {
-    Err("no topology format is known".into())
-}
+pub(crate) const TEXTS: &[TextFormat] = &[
+    gpu_matrix::FORMAT,
+    gpu_query::FORMAT,
+    lspci::FORMAT,
+    rdma_tools::IBSTAT,
+    rdma_tools::IBSTATUS,
+    rdma_tools::IBV_DEVINFO,
+    sysfs::GREP,
+];

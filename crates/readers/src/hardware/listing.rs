@@ -1,0 +1,90 @@
+//! What the readers of commands' output share: telling apart the hosts of a passage.
+
+use std::collections::BTreeMap;
+
+use ringmedic_model::hardware::{Inventory, Source};
+use ringmedic_model::{Artifacts, Evidence, Name, Seen};
+
+use crate::format::Passage;
+
+/// The most listings of one kind that are taken from a file that does not name their hosts.
+const MOST_LISTINGS: usize = 16_384;
+
+pub(super) struct Line<'a> {
+    /// Without its indentation, which mail and chat do not preserve.
+    pub text: &'a str,
+    file: &'a Name,
+    pub number: u64,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn new(file: &'a Name, number: u64, text: &'a str) -> Self {
+        Self { text: text.trim(), file, number }
+    }
+
+    pub(super) fn evidence(&self) -> Evidence {
+        Evidence::new(self.file, Some(self.number), self.text)
+    }
+
+    pub(super) fn seen<T>(&self, value: T) -> Seen<T> {
+        Seen { value, evidence: self.evidence() }
+    }
+
+    /// The two sides of `key: value`.
+    pub(super) fn field(&self) -> Option<(&'a str, &'a str)> {
+        self.text.split_once(':').map(|(key, value)| (key.trim(), value.trim()))
+    }
+}
+
+/// The listings of one command that follow each other, as a loop over hosts leaves them.
+#[derive(Default)]
+pub(super) struct Listings(Vec<Inventory>);
+
+impl Listings {
+    pub(super) fn current(&mut self) -> Option<&mut Inventory> {
+        self.0.last_mut()
+    }
+
+    /// The listing that a new item belongs to: the next one, if the current one has it already.
+    pub(super) fn lacking(
+        &mut self,
+        has_item: impl FnOnce(&Inventory) -> bool,
+    ) -> Option<&mut Inventory> {
+        if self.0.last().is_none_or(has_item) {
+            if self.0.len() == MOST_LISTINGS {
+                return None;
+            }
+            self.0.push(Inventory::default());
+        }
+        self.current()
+    }
+}
+
+/// Parses each host's lines on their own, and says whether any held a listing.
+pub(super) fn read_by_host(
+    passage: &Passage<'_>,
+    artifacts: &mut Artifacts,
+    parse: fn(&[Line<'_>]) -> Listings,
+) -> bool {
+    let mut by_host = BTreeMap::<Option<&Name>, Vec<Line<'_>>>::new();
+    for line in passage.lines {
+        let lines = by_host.entry(line.host.as_ref()).or_default();
+        lines.push(Line::new(passage.file, line.number, &line.text));
+    }
+    let mut found = false;
+    for (host, lines) in by_host {
+        for (repeat, inventory) in parse(&lines).0.into_iter().enumerate() {
+            let source = Source { host: host.cloned(), path: passage.file.clone(), repeat };
+            artifacts.hardware.inventory(source).absorb(inventory);
+            found = true;
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+pub(super) fn parsed(text: &str, parse: fn(&[Line<'_>]) -> Listings) -> Vec<Inventory> {
+    let file = Name::from("listing.txt");
+    let lines = (1..).zip(text.lines()).map(|(number, text)| Line::new(&file, number, text));
+    parse(&lines.collect::<Vec<_>>()).0
+}
