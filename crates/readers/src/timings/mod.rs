@@ -1,6 +1,91 @@
 //! Profiler traces and timelines.
 
-use crate::format::{FileFormat, TextFormat};
+mod gpu;
+mod horovod;
+mod inspector;
+mod json;
+mod names;
+mod pytorch;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod summary;
 
-pub(crate) const FILES: &[FileFormat] = &[];
-pub(crate) const TEXTS: &[TextFormat] = &[];
+use ringmedic_model::Artifacts;
+use ringmedic_model::timings::{Origin, Trace};
+
+use crate::format::{FileFormat, ReadError, TextFormat};
+
+/// The most calls that are kept of one file, and of all.
+const MOST_CALLS_IN_A_FILE: usize = 1_000_000;
+const MOST_CALLS: usize = 6_000_000;
+/// A longer time is garbled. Even a count from 1970 stays below it.
+const LONGEST_TIME_US: f64 = 1e17;
+
+pub(crate) const FILES: &[FileFormat] = &[
+    FileFormat {
+        name: "PyTorch profiler trace",
+        recognises: pytorch::recognises,
+        read: pytorch::read,
+    },
+    FileFormat { name: "Horovod timeline", recognises: horovod::recognises, read: horovod::read },
+    FileFormat {
+        name: "NCCL Inspector output",
+        recognises: inspector::recognises,
+        read: inspector::read,
+    },
+    FileFormat {
+        name: "Nsight Systems or nvprof export",
+        recognises: |_, head| head.starts_with(b"SQLite format 3\0"),
+        #[cfg(feature = "sqlite")]
+        read: sqlite::read,
+        #[cfg(not(feature = "sqlite"))]
+        read: |_, _, _| {
+            Err("this build lacks the sqlite feature: give it the output of `nsys stats`".into())
+        },
+    },
+    FileFormat {
+        name: "Nsight Systems report",
+        recognises: |path, _| path.ends_with(".nsys-rep") || path.ends_with(".qdrep"),
+        read: |_, _, _| {
+            Err("only Nsight Systems reads its reports: run `nsys export --type sqlite` on it"
+                .into())
+        },
+    },
+];
+
+pub(crate) const TEXTS: &[TextFormat] = &[TextFormat {
+    name: "Nsight Systems or nvprof summary",
+    openings: summary::OPENINGS,
+    read: summary::read,
+}];
+
+fn contains(bytes: &[u8], text: &str) -> bool {
+    memchr::memmem::find(bytes, text.as_bytes()).is_some()
+}
+
+fn is_time(microseconds: f64) -> bool {
+    (0.0..LONGEST_TIME_US).contains(&microseconds)
+}
+
+fn too_many(most: usize, things: &str) -> ReadError {
+    format!("there are more than {most} {things}: profile fewer steps").into()
+}
+
+fn add_traces(traces: Vec<Trace>, artifacts: &mut Artifacts) -> Result<(), ReadError> {
+    for mut trace in traces {
+        if artifacts.timings.calls + trace.calls.len() > MOST_CALLS {
+            return Err(too_many(MOST_CALLS, "calls in all traces together"));
+        }
+        artifacts.timings.calls += trace.calls.len();
+        trace.calls.shrink_to_fit();
+        add_sighting(&trace.origin, artifacts);
+        artifacts.timings.traces.push(trace);
+    }
+    Ok(())
+}
+
+fn add_sighting(origin: &Origin, artifacts: &mut Artifacts) {
+    let Some(host) = &origin.host else { return };
+    artifacts.sightings.hosts.insert(host.clone());
+    artifacts.sightings.rank_hosts.extend(origin.rank.map(|rank| (rank, host.clone())));
+}

@@ -1,0 +1,170 @@
+//! The timeline that Horovod's coordinator writes.
+//!
+//! Each tensor is a "process". Its span `NEGOTIATE_ALLREDUCE` has a tick, named by the rank, for
+//! each rank that becomes ready, and the operation itself follows.
+
+use std::borrow::Cow;
+use std::io::BufRead;
+
+use foldhash::{HashMap, HashSet};
+use ringmedic_model::job::MOST_RANKS;
+use ringmedic_model::timings::{Arrival, Negotiation, Timeline};
+use ringmedic_model::{Artifacts, Name};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::{Damage, Scanner, integer, time};
+use super::{contains, names, too_many};
+use crate::format::ReadError;
+
+const MOST_TENSORS: usize = 500_000;
+/// Kept at one time, at 12 bytes each.
+const MOST_ARRIVALS: usize = 4_000_000;
+const MOST_STEPS: usize = 200_000;
+
+pub(super) fn recognises(_path: &str, head: &[u8]) -> bool {
+    head.trim_ascii_start().starts_with(b"[")
+        && contains(head, r#""ph""#)
+        && [r#""NEGOTIATE_"#, r#""start_time_since_epoch_in_micros""#, r#""CYCLE_START""#]
+            .iter()
+            .any(|mark| contains(head, mark))
+}
+
+pub(super) fn read(
+    file: &Name,
+    content: &mut dyn BufRead,
+    artifacts: &mut Artifacts,
+) -> Result<(), ReadError> {
+    let mut coordinator = Coordinator::default();
+    let outcome = coordinator.read(&mut Scanner::new(content));
+    coordinator.end_step();
+    let Coordinator { timeline, world_size, damage, .. } = coordinator;
+    artifacts.timings.timelines.push(Timeline { file: file.clone(), ..timeline });
+    artifacts.sightings.world_size = artifacts.sightings.world_size.max(world_size);
+    outcome.and(damage.report())
+}
+
+#[derive(Default)]
+struct Coordinator {
+    names: HashMap<u64, Name>,
+    /// The start and the arrivals of each tensor under negotiation.
+    open: HashMap<u64, (f64, Vec<Arrival>)>,
+    arrivals_kept: usize,
+    step: Step,
+    timeline: Timeline,
+    world_size: Option<u32>,
+    damage: Damage,
+}
+
+/// It lasts until one of its tensors comes up again.
+#[derive(Default)]
+struct Step {
+    tensors: HashSet<Option<u64>>,
+    start_us: Option<f64>,
+    /// With how far its last rank was behind its middle one.
+    worst: Option<(f32, Negotiation)>,
+    ready_us: Option<f64>,
+    reaction_us: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(borrow)]
+    ph: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    pid: Value,
+    ts: Value,
+    args: Value,
+}
+
+impl Coordinator {
+    fn read(&mut self, scanner: &mut Scanner<'_>) -> Result<(), ReadError> {
+        scanner.eat(b'[')?;
+        // Older releases never close the list.
+        while !matches!(scanner.peek()?, None | Some(b']')) {
+            let (text, line) = scanner.value()?;
+            match serde_json::from_slice(text) {
+                Ok(event) => self.add(&event, line),
+                Err(_) => self.damage.note(line),
+            }
+            if self.names.len().max(self.open.len()).max(self.step.tensors.len()) > MOST_TENSORS {
+                return Err(too_many(MOST_TENSORS, "tensors"));
+            }
+            if self.arrivals_kept > MOST_ARRIVALS {
+                return Err(too_many(MOST_ARRIVALS, "arrivals of ranks"));
+            }
+            if self.timeline.steps.len() > MOST_STEPS {
+                return Err(too_many(MOST_STEPS, "steps"));
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, event: &Event<'_>, line: u32) {
+        let Some(tensor) = integer(&event.pid) else { return };
+        match (&*event.ph, time(&event.ts)) {
+            ("M", _) => {
+                self.names
+                    .extend(event.args["name"].as_str().map(|name| (tensor, names::name(name))));
+            }
+            // Broadcasts hand out the first weights, and so time only the start-up.
+            ("B", _) if event.name == "NEGOTIATE_BROADCAST" => {}
+            ("B", Some(now_us)) if event.name.starts_with("NEGOTIATE_") => {
+                self.open.insert(tensor, (now_us, Vec::new()));
+            }
+            ("B", Some(now_us)) => {
+                let reaction_us = self.step.ready_us.map(|ready_us| now_us - ready_us);
+                self.step.reaction_us = self.step.reaction_us.or(reaction_us);
+            }
+            ("X", Some(now_us)) => {
+                if let Some(rank) = event.name.parse().ok().filter(|&rank| rank < MOST_RANKS) {
+                    self.arrive(tensor, rank, now_us, line);
+                }
+            }
+            ("E", Some(now_us)) => self.agree(tensor, now_us),
+            _ => {}
+        }
+    }
+
+    fn arrive(&mut self, tensor: u64, rank: u32, now_us: f64, line: u32) {
+        self.world_size = self.world_size.max(Some(rank + 1));
+        if let Some((start_us, arrivals)) = self.open.get_mut(&tensor) {
+            arrivals.push(Arrival { rank, delay_us: (now_us - *start_us).max(0.0) as f32, line });
+            self.arrivals_kept += 1;
+        }
+    }
+
+    fn agree(&mut self, tensor: u64, now_us: f64) {
+        let Some((start_us, mut arrivals)) = self.open.remove(&tensor) else { return };
+        let Some(last) = arrivals.last() else {
+            self.timeline.cached += 1;
+            return;
+        };
+        self.arrivals_kept -= arrivals.len();
+        let lag_us = last.delay_us - arrivals[(arrivals.len() - 1) / 2].delay_us;
+        let name = self.names.get(&tensor).cloned().unwrap_or_else(|| "a tensor".into());
+        // A tensor that the program left unnamed gets a new name each time.
+        let identity = Some(tensor).filter(|_| !name.contains(".noname."));
+        if self.step.tensors.contains(&identity) {
+            self.end_step();
+        }
+        self.step.tensors.insert(identity);
+        self.step.ready_us.get_or_insert(now_us);
+        let step_start_us = *self.step.start_us.get_or_insert(start_us);
+        if self.step.worst.as_ref().is_none_or(|(worst_us, _)| lag_us > *worst_us) {
+            arrivals.sort_by_key(|arrival| arrival.rank);
+            self.step.worst = Some((lag_us, Negotiation { tensor: name, step_start_us, arrivals }));
+        }
+    }
+
+    fn end_step(&mut self) {
+        let Step { worst, reaction_us, .. } = std::mem::take(&mut self.step);
+        if let Some((_, negotiation)) = worst {
+            self.arrivals_kept += negotiation.arrivals.len();
+            self.timeline.steps.push(negotiation);
+            self.timeline.reactions_us.extend(reaction_us);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Cuts a stream of JSON into values, so that a file of any size is parsed a piece at a time.
+//!
+//! Profilers write names without escaping them, and a strict parser would lose the whole file to
+//! one of those. Here only the value that holds it is lost.
+
+use std::io::BufRead;
+
+use serde_json::Value;
+
+use super::is_time;
+use crate::format::ReadError;
+
+/// Only the start of a longer value is kept. The longest real ones list every rank of every group.
+const LONGEST_VALUE: usize = 1 << 20;
+const DEEPEST_NESTING: u32 = 100;
+
+pub(super) struct Scanner<'a> {
+    input: &'a mut dyn BufRead,
+    line: u32,
+    value: Vec<u8>,
+}
+
+impl<'a> Scanner<'a> {
+    pub(super) fn new(input: &'a mut dyn BufRead) -> Self {
+        Self { input, line: 1, value: Vec::new() }
+    }
+
+    /// The first byte of whatever comes after any spaces and separators.
+    pub(super) fn peek(&mut self) -> Result<Option<u8>, ReadError> {
+        loop {
+            let buffer = self.input.fill_buf()?;
+            let gap = buffer.iter().take_while(|&&byte| is_gap(byte)).count();
+            let next = buffer.get(gap).copied();
+            let newlines = buffer[..gap].iter().filter(|&&byte| byte == b'\n').count();
+            self.line = self.line.saturating_add(newlines as u32);
+            self.input.consume(gap);
+            if next.is_some() || gap == 0 {
+                return Ok(next);
+            }
+        }
+    }
+
+    /// Steps over `bracket` if it comes next.
+    pub(super) fn eat(&mut self, bracket: u8) -> Result<bool, ReadError> {
+        let is_next = self.peek()? == Some(bracket);
+        self.input.consume(is_next.into());
+        Ok(is_next)
+    }
+
+    /// The next object, array, string or number, and the line on which it starts.
+    pub(super) fn value(&mut self) -> Result<(&[u8], u32), ReadError> {
+        if let Some(bracket @ (b']' | b'}')) = self.peek()? {
+            return Err(self.fault(&format!("has a stray `{}`", char::from(bracket))));
+        }
+        let (first_line, mut state) = (self.line, State::default());
+        self.value.clear();
+        loop {
+            let buffer = self.input.fill_buf()?;
+            if buffer.is_empty() {
+                return Err(self.fault("is cut short"));
+            }
+            let end = state.end_in(buffer);
+            let taken = end.unwrap_or(buffer.len());
+            self.value.extend_from_slice(&buffer[..taken.min(LONGEST_VALUE - self.value.len())]);
+            let newlines = memchr::memchr_iter(b'\n', &buffer[..taken]).count();
+            self.line = self.line.saturating_add(newlines as u32);
+            self.input.consume(taken);
+            if state.depth > DEEPEST_NESTING {
+                return Err(self.fault(&format!("is nested more than {DEEPEST_NESTING} deep")));
+            }
+            if end.is_some() {
+                return Ok((&self.value, first_line));
+            }
+        }
+    }
+
+    pub(super) fn fault(&self, what: &str) -> ReadError {
+        format!("the JSON {what} at line {}", self.line).into()
+    }
+}
+
+fn is_gap(byte: u8) -> bool {
+    byte <= b' ' || byte == b',' || byte == b':'
+}
+
+#[derive(Default)]
+struct State {
+    depth: u32,
+    in_string: bool,
+    is_escaped: bool,
+}
+
+impl State {
+    /// How many of `bytes` complete the value, if any do.
+    fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
+        for (index, &byte) in bytes.iter().enumerate() {
+            match (self.in_string, byte) {
+                // No string spans lines, so a stray quote does no harm beyond its own.
+                (true, b'\n') => (self.in_string, self.is_escaped) = (false, false),
+                (true, _) if self.is_escaped => self.is_escaped = false,
+                (true, b'\\') => self.is_escaped = true,
+                (true, b'"') if self.depth == 0 => return Some(index + 1),
+                (_, b'"') => self.in_string = !self.in_string,
+                (true, _) => {}
+                (false, b'{' | b'[') => {
+                    self.depth += 1;
+                    if self.depth > DEEPEST_NESTING {
+                        return Some(index);
+                    }
+                }
+                (false, b'}' | b']') => match self.depth {
+                    0 => return Some(index),
+                    1 => return Some(index + 1),
+                    _ => self.depth -= 1,
+                },
+                (false, _) if self.depth == 0 && is_gap(byte) => return Some(index),
+                (false, _) => {}
+            }
+        }
+        None
+    }
+}
+
+/// Counts the records that could not be parsed, so that the rest can still be used.
+#[derive(Default)]
+pub(super) struct Damage {
+    records: u64,
+    first_line: Option<u32>,
+}
+
+impl Damage {
+    pub(super) fn note(&mut self, line: u32) {
+        self.records += 1;
+        self.first_line.get_or_insert(line);
+    }
+
+    pub(super) fn report(&self) -> Result<(), ReadError> {
+        match (self.first_line, self.records) {
+            (None, _) => Ok(()),
+            (Some(line), 1) => Err(format!("the record at line {line} is damaged").into()),
+            (Some(line), count) => {
+                Err(format!("{count} records are damaged, the first at line {line}").into())
+            }
+        }
+    }
+}
+
+/// A time in microseconds. Some writers quote their numbers.
+pub(super) fn time(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|&time| is_time(time))
+}
+
+pub(super) fn integer<T: TryFrom<u64>>(value: &Value) -> Option<T> {
+    value.as_u64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufReader;
+
+    use super::*;
+
+    fn elements(text: &str, buffer: usize) -> Result<Vec<(String, u32)>, ReadError> {
+        let mut input = BufReader::with_capacity(buffer, text.as_bytes());
+        let (mut scanner, mut found) = (Scanner::new(&mut input), Vec::new());
+        assert!(scanner.eat(b'[')?);
+        while !scanner.eat(b']')? {
+            let (value, line) = scanner.value()?;
+            found.push((String::from_utf8(value.to_vec())?, line));
+        }
+        Ok(found)
+    }
+
+    #[test]
+    fn values_are_the_same_wherever_a_buffer_ends() {
+        let text = "[{\"a\": \"}\\\"\", \"b\": [1]},\n\"x\\\\\" ,\n\n-1.5]";
+        let expected = [(r#"{"a": "}\"", "b": [1]}"#, 1), (r#""x\\""#, 2), ("-1.5", 4)];
+        for buffer in 1..text.len() {
+            let found = elements(text, buffer).unwrap();
+            assert_eq!(found, expected.map(|(value, line)| (value.to_owned(), line)));
+        }
+    }
+
+    #[test]
+    fn a_stray_quote_spoils_only_its_own_value() {
+        let found = elements("[{\"name\": \"a\"b\",\n\"ts\": 1}, {\"ts\": 2}]", 64).unwrap();
+        assert_eq!(found[1], (r#"{"ts": 2}"#.to_owned(), 2));
+    }
+
+    #[test]
+    fn faults_are_named() {
+        let fault = |text: &str| elements(text, 64).unwrap_err().to_string();
+        assert_eq!(fault("[1,\n{\"a\""), "the JSON is cut short at line 2");
+        assert_eq!(fault("[1}"), "the JSON has a stray `}` at line 1");
+        assert_eq!(fault(&"[".repeat(999)), "the JSON is nested more than 100 deep at line 1");
+    }
+}

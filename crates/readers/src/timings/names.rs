@@ -1,0 +1,86 @@
+//! What the names of kernels, operations and files tell.
+
+use ringmedic_model::Name;
+use ringmedic_model::job::MOST_RANKS;
+use ringmedic_model::text::printable;
+use ringmedic_model::timings::Operation;
+
+/// A name comes before any that it contains.
+const OPERATIONS: &[(&str, Operation)] = &[
+    ("allreduce", Operation::AllReduce),
+    ("allgather", Operation::AllGather),
+    ("reducescatter", Operation::ReduceScatter),
+    ("alltoall", Operation::AllToAll),
+    ("broadcast", Operation::Broadcast),
+    ("reduce", Operation::Reduce),
+    ("send", Operation::PointToPoint),
+    ("recv", Operation::PointToPoint),
+    ("gather", Operation::Other),
+    ("scatter", Operation::Other),
+];
+
+/// Reads any spelling, from `AllGather` to `_all_gather_base`.
+pub(super) fn operation(name: &str) -> Option<Operation> {
+    let letters: String = (name.chars().take(80).take_while(|&character| character != '('))
+        .filter(char::is_ascii_alphabetic)
+        .map(|letter| letter.to_ascii_lowercase())
+        .collect();
+    OPERATIONS.iter().find(|(word, _)| letters.contains(word)).map(|&(_, operation)| operation)
+}
+
+/// What a kernel communicates, or nothing if it computes. The name may be mangled.
+pub(super) fn kernel_operation(name: &str) -> Option<Operation> {
+    let name = name.strip_prefix("void ").unwrap_or(name);
+    let name = name.strip_prefix("_Z").map_or(name, |mangled| {
+        mangled.trim_start_matches(|character: char| character.is_ascii_digit())
+    });
+    if name.starts_with("nccl") || name.starts_with("rccl") {
+        return Some(operation(name).unwrap_or_default());
+    }
+    // vLLM's own all-reduce waits as NCCL's does. Taken for work, it would make victims look slow.
+    let name = name.strip_prefix("vllm::").unwrap_or(name);
+    name.starts_with("cross_device_reduce").then_some(Operation::AllReduce)
+}
+
+/// The rank in a file's name, as in `trace_rank3.json` and `rank-3.sqlite`.
+pub(super) fn rank_in(path: &str) -> Option<u32> {
+    let name = path.rsplit('/').next()?.to_ascii_lowercase();
+    let (before, after) = name.rsplit_once("rank")?;
+    if before.trim_end_matches(['_', '-']).ends_with("local") {
+        return None;
+    }
+    let after = after.trim_start_matches(['_', '-', '.']);
+    let digits = after.split(|character: char| !character.is_ascii_digit()).next()?;
+    digits.parse().ok().filter(|&rank| rank < MOST_RANKS)
+}
+
+pub(super) fn name(text: &str) -> Name {
+    printable(text, 253).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernels_of_every_release_are_known() {
+        for (name, expected) in [
+            ("ncclAllReduceRingLLKernel_sum_f32(ncclColl)", Operation::AllReduce),
+            ("_Z33ncclAllReduceRingLLKernel_sum_f328ncclColl", Operation::AllReduce),
+            ("ncclKernel_SendRecv_RING_SIMPLE_Sum_int8_t(ncclWork*)", Operation::PointToPoint),
+            ("ncclDevKernel_ReduceScatter_Sum_bf16_RING_LL", Operation::ReduceScatter),
+            ("ncclSymkDevKernel_AllGather_STMC", Operation::AllGather),
+            ("ncclDevKernel_Generic_2(ncclDevKernelArgsStorage<4096ul>)", Operation::Other),
+            ("void vllm::cross_device_reduce_1stage<__half, 2>(int)", Operation::AllReduce),
+        ] {
+            assert_eq!(kernel_operation(name), Some(expected), "{name}");
+        }
+        assert_eq!(kernel_operation("void at::native::reduce_kernel<512>(ncclish)"), None);
+    }
+
+    #[test]
+    fn only_a_global_rank_in_the_last_part_of_a_path_counts() {
+        assert_eq!(["a/trace_rank12.json.gz", "Rank-3.sqlite"].map(rank_in), [Some(12), Some(3)]);
+        assert_eq!(["rank3/a.json", "local_rank_1.json", "ranks.json"].map(rank_in), [None; 3]);
+    }
+}
