@@ -1,0 +1,168 @@
+//! Words a finding about late ranks, whichever source showed them.
+
+use std::collections::BTreeSet;
+
+use ringmedic_model::text::{capitalised, command_host, duration, listed};
+use ringmedic_model::timings::Origin;
+use ringmedic_model::{Action, Confidence, Job, Name, Standing, hostlist};
+
+use super::LATE_RANK;
+use super::statistics::{CONVINCING_STEPS, Lateness};
+use crate::rule::Candidate;
+
+const PRIORITY: u8 = 35;
+const MOST_NAMED: usize = 4;
+/// A rank that launches this share more kernels than its peers has more to do.
+const MORE_KERNELS: f64 = 0.02;
+
+/// An [`Origin`], completed from the rest of the job.
+#[derive(Clone, Debug)]
+pub(super) struct Who {
+    pub rank: Option<u32>,
+    pub host: Option<Name>,
+    /// `rank 3`, or what else tells it from the others.
+    pub name: String,
+}
+
+impl Who {
+    pub(super) fn rank(job: &Job, rank: u32) -> Self {
+        Self {
+            rank: Some(rank),
+            host: job.host_of_rank(rank).cloned(),
+            name: format!("rank {rank}"),
+        }
+    }
+
+    pub(super) fn of(job: &Job, origin: &Origin) -> Self {
+        let host = origin.host.as_ref().map(|host| job.host_named(host));
+        if let Some(rank) = origin.rank {
+            let who = Self::rank(job, rank);
+            return Self { host: who.host.or(host), ..who };
+        }
+        let file = origin.file.rsplit('/').next().unwrap_or_default();
+        let name = match (origin.device, origin.pid) {
+            (Some(device), Some(pid)) => format!("GPU {device} (pid {pid})"),
+            (Some(device), None) => format!("GPU {device} of {file}"),
+            (None, Some(pid)) => format!("process {pid}"),
+            (None, None) => format!("the process of {file}"),
+        };
+        Self { rank: None, host: host.or_else(|| job.host_in_path(&origin.file).cloned()), name }
+    }
+}
+
+/// `ranks 2-3 on gpu01`.
+pub(super) fn describe(all: &[Who]) -> String {
+    let names = match all.iter().map(|who| who.rank).collect::<Option<Vec<u32>>>() {
+        Some(ranks) => hostlist::describe_ranks(ranks),
+        None => {
+            let rest = (all.len() > MOST_NAMED).then(|| format!("{} more", all.len() - MOST_NAMED));
+            listed(all.iter().take(MOST_NAMED).map(|who| who.name.clone()).chain(rest))
+        }
+    };
+    match hosts(all) {
+        hosts if hosts.is_empty() => names,
+        hosts => format!("{names} on {}", hostlist::describe(hosts)),
+    }
+}
+
+pub(super) fn hosts(all: &[Who]) -> BTreeSet<&str> {
+    all.iter().filter_map(|who| who.host.as_deref()).collect()
+}
+
+/// Where a late rank's extra time went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Spent {
+    SlowerKernels,
+    MoreKernels,
+    GpuIdle,
+    Unknown,
+}
+
+impl Spent {
+    /// From its extra time in kernels as a share of its lateness, and its extra kernels as a share
+    /// of a typical rank's.
+    pub(super) fn of(share_in_kernels: f64, extra_kernels: f64) -> Self {
+        match share_in_kernels {
+            ..0.5 => Self::GpuIdle,
+            _ if extra_kernels > MORE_KERNELS => Self::MoreKernels,
+            _ => Self::SlowerKernels,
+        }
+    }
+
+    fn sentence(self) -> &'static str {
+        match self {
+            Self::SlowerKernels => " The time goes to GPU kernels that run slower than elsewhere.",
+            Self::MoreKernels => " The time goes to GPU kernels that other ranks do not run.",
+            Self::GpuIdle => " The time goes to the CPU, with the GPU idle.",
+            Self::Unknown => "",
+        }
+    }
+
+    fn fix(self) -> (Action, &'static str) {
+        match self {
+            Self::SlowerKernels => (
+                Action::Exclude,
+                "Unless this rank is given larger inputs than the rest, its GPU is slow. Run \
+                 without its host, and have the GPU's clocks, cooling and power limit checked.",
+            ),
+            Self::MoreKernels => (
+                Action::FixJob,
+                "Find what this rank alone does on its GPU, such as evaluation or a larger share \
+                 of the data, and spread it over the ranks.",
+            ),
+            Self::GpuIdle => (
+                Action::FixJob,
+                "Look at what its CPU does between steps: data loading, logging, garbage \
+                 collection, or cores shared with another process. If the lateness stays with \
+                 the host when the ranks move, exclude the host.",
+            ),
+            Self::Unknown => (
+                Action::Collect,
+                "Record a few steps with the PyTorch profiler or Nsight Systems on this rank and \
+                 on one other, which shows whether its GPU or its CPU is slow. If the lateness \
+                 stays with the host when the ranks move, exclude the host.",
+            ),
+        }
+    }
+
+    fn check(self) -> &'static str {
+        match self {
+            Self::SlowerKernels => "nvidia-smi -q -d PERFORMANCE,CLOCK,TEMPERATURE,POWER",
+            Self::GpuIdle => "'top -b -n 1 | head -n 20'",
+            Self::MoreKernels | Self::Unknown => "nvidia-smi dmon -s pucv -c 10",
+        }
+    }
+}
+
+/// Blames `culprits`, of whom `predicate` is said: `late by 3 ms`.
+pub(super) fn blamed(culprits: &[Who], predicate: &str, spent: Spent) -> Candidate {
+    let verb = if culprits.len() == 1 { "is" } else { "are" };
+    let summary =
+        format!("{} {verb} {predicate}.{}", capitalised(&describe(culprits)), spent.sentence());
+    let ((action, fix), hosts) = (spent.fix(), hosts(culprits));
+    let mut candidate = (LATE_RANK.found(Standing::Cause, PRIORITY, summary))
+        .confirm(format!("ssh {} {}", command_host(hosts.first().copied()), spent.check()))
+        .blame_hosts(hosts)
+        .fix(action, fix);
+    candidate.finding.blame.ranks.extend(culprits.iter().filter_map(|who| who.rank));
+    candidate
+}
+
+/// Blames `culprits`, the latest of whom is late by `worst` in steps of `step_us`.
+pub(super) fn late(culprits: &[Who], worst: Lateness, step_us: f64, spent: Spent) -> Candidate {
+    let Lateness { mean_us, late_steps, steps } = worst;
+    let predicate = format!(
+        "late in {late_steps} of {steps} steps, by {}{} a step on average, which costs {} of the \
+         job's time",
+        if culprits.len() == 1 { "" } else { "up to " },
+        duration(mean_us),
+        percent(mean_us / step_us),
+    );
+    let is_convincing = steps >= CONVINCING_STEPS;
+    let confidence = if is_convincing { Confidence::Likely } else { Confidence::Possible };
+    blamed(culprits, &predicate, spent).confidence(confidence)
+}
+
+pub(super) fn percent(share: f64) -> String {
+    format!("{:.0}%", share.clamp(0.0, 1.0) * 100.0)
+}

@@ -1,0 +1,150 @@
+//! Tells a rank that is steadily late from noise and from one bad step.
+
+/// The first step holds start-up, and never counts. These many others are needed to judge, and
+/// to be confident.
+pub(super) const FEWEST_STEPS: usize = 2;
+pub(super) const CONVINCING_STEPS: usize = 4;
+/// Healthy GPUs of one model differ by a few percent, so a rank's own work must take this much
+/// longer than its peers'.
+pub(super) const LEAST_SLOWDOWN: f64 = 0.05;
+/// And it must cost this share of the job's time.
+pub(super) const LEAST_COST: f64 = 0.025;
+
+/// How many of its own standard errors a rank must be behind.
+const STANDARD_ERRORS: f64 = 3.0;
+/// With fewer, the spread between healthy ranks cannot be measured.
+const RANKS_FOR_A_SPREAD: usize = 16;
+/// Turns a median deviation into a standard one.
+const MEDIAN_TO_STANDARD: f64 = 1.4826;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Lateness {
+    /// Over all steps, late or not.
+    pub mean_us: f64,
+    pub late_steps: usize,
+    pub steps: usize,
+}
+
+/// The ranks that are behind by `least_us` a step and by more than chance would give.
+///
+/// `behind_us[rank][step]` is measured against a typical rank.
+pub(super) fn steadily_late(behind_us: &[Vec<f64>], least_us: f64) -> Vec<(usize, Lateness)> {
+    let steps = behind_us.first().map_or(0, Vec::len);
+    if steps < FEWEST_STEPS {
+        return Vec::new();
+    }
+    let estimates: Vec<Estimate> = behind_us.iter().map(|steps| Estimate::of(steps)).collect();
+    // The largest of n normal deviates is near the root of 2 ln n.
+    let luckiest = (2.0 * (estimates.len() as f64).ln()).sqrt();
+    let errors = estimates.iter().map(|estimate| estimate.error).filter(|&error| error > 0.0);
+    let mut bar_us = least_us.max(lower_median(errors) * (luckiest + 1.5));
+    if estimates.len() >= RANKS_FOR_A_SPREAD {
+        // The early ranks show the spread, since the late ones may be many.
+        let leads = estimates.iter().map(|estimate| -estimate.mean).filter(|&lead| lead >= 0.0);
+        bar_us = bar_us.max(lower_median(leads) * MEDIAN_TO_STANDARD * (luckiest + 1.0));
+    }
+    (estimates.iter().zip(behind_us).enumerate())
+        .filter(|(_, (estimate, _))| estimate.mean > bar_us.max(estimate.error * STANDARD_ERRORS))
+        .map(|(rank, (_, behind_us))| {
+            let mean_us = mean(behind_us.iter().copied());
+            let late = behind_us.iter().filter(|&&behind_us| behind_us >= least_us);
+            (rank, Lateness { mean_us, late_steps: late.count(), steps })
+        })
+        .filter(|(_, lateness)| lateness.mean_us > least_us)
+        .collect()
+}
+
+/// A mean that no single step can carry, with its standard error.
+struct Estimate {
+    mean: f64,
+    error: f64,
+}
+
+impl Estimate {
+    fn of(values: &[f64]) -> Self {
+        let mut values = values.to_vec();
+        values.sort_by(f64::total_cmp);
+        // A checkpoint or a garbage collection, on this rank or on the typical one.
+        let count = values.len();
+        values[count - 1] = values[count - 2];
+        if count >= CONVINCING_STEPS {
+            values[0] = values[1];
+        }
+        let mean = mean(values.iter().copied());
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Self { mean, error: (squares / ((count - 1) * count) as f64).sqrt() }
+    }
+}
+
+/// Of nothing, 0.
+pub(super) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) =
+        values.into_iter().fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    sum / f64::from(count.max(1))
+}
+
+/// Of nothing, 0.
+pub(super) fn lower_median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
+    *values.select_nth_unstable_by(last / 2, f64::total_cmp).1
+}
+
+/// Of nothing, 0.
+pub(super) fn upper_median(values: impl IntoIterator<Item = f64>) -> f64 {
+    -lower_median(values.into_iter().map(|value| -value))
+}
+
+/// The rank in the middle, or the earlier of two. No more than half can be later than it.
+///
+/// `lateness[rank][step]` may have any origin, and there is at least one rank.
+pub(super) fn typical(lateness: &[Vec<f64>]) -> usize {
+    let totals: Vec<f64> = lateness.iter().map(|steps| steps.iter().sum()).collect();
+    let mut ranks: Vec<usize> = (0..totals.len()).collect();
+    ranks.sort_by(|&left, &right| totals[left].total_cmp(&totals[right]));
+    ranks[(ranks.len() - 1) / 2]
+}
+
+/// Of the steps in which a rank was behind by `least_us`, the middle one: an example that does
+/// not flatter the finding.
+pub(super) fn representative(behind_us: &[f64], least_us: f64) -> usize {
+    let middle_us = lower_median(behind_us.iter().copied().filter(|&step_us| step_us >= least_us));
+    behind_us.iter().position(|&step_us| step_us == middle_us).unwrap_or(0)
+}
+
+/// `values[rank][step]`, less those of one rank.
+pub(super) fn relative_to(rank: usize, values: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    let less_base =
+        |own: &Vec<f64>| own.iter().zip(&values[rank]).map(|(own, base)| own - base).collect();
+    values.iter().map(less_base).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lateness(behind_us: &[f64]) -> Option<Lateness> {
+        let ranks = [vec![0.0; behind_us.len()], behind_us.to_vec()];
+        steadily_late(&ranks, 5.0).first().map(|&(_, lateness)| lateness)
+    }
+
+    #[test]
+    fn steady_lateness_counts_only_above_the_least() {
+        let late = Lateness { mean_us: 10.0, late_steps: 4, steps: 4 };
+        assert_eq!(lateness(&[9.0, 11.0, 10.0, 10.0]), Some(late));
+        assert_eq!(lateness(&[4.0; 50]), None);
+    }
+
+    #[test]
+    fn one_long_step_or_wide_noise_is_not_lateness() {
+        assert_eq!(lateness(&[0.0, 1.0, 9000.0, 0.0, 1.0]), None);
+        assert_eq!(lateness(&[0.0, 9000.0]), None);
+        assert_eq!(lateness(&[60.0, -40.0, 50.0, -30.0, 20.0, 0.0]), None);
+    }
+
+    #[test]
+    fn lateness_in_every_third_step_counts_once_there_are_enough() {
+        let late = Lateness { mean_us: 20.0, late_steps: 15, steps: 45 };
+        assert_eq!(lateness(&[0.0, 0.0, 60.0].repeat(15)), Some(late));
+    }
+}

@@ -1,0 +1,52 @@
+//! Sorts a rank's calls by what they are for.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use ringmedic_model::timings::{Operation, Trace};
+
+/// An operation that a group ran less often belongs to start-up or to a checkpoint.
+const FEWEST_CALLS: usize = 3;
+
+/// A rank's collectives in one group, or its sends and receives there. Ranks with one role have
+/// the same lanes in the same order: a tensor-parallel one, say, each in a group of its own.
+pub(super) struct Lane {
+    pub shape: Shape,
+    /// Indices into the trace's groups and calls.
+    pub group: usize,
+    pub calls: Vec<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Shape {
+    pub is_point_to_point: bool,
+    group_size: Option<u32>,
+    /// A bit for each that recurs.
+    operations: u16,
+}
+
+pub(super) fn of(trace: &Trace) -> Vec<Lane> {
+    let mut sorted = BTreeMap::<(u16, bool), Vec<u32>>::new();
+    for (index, call) in (0..).zip(&trace.calls) {
+        sorted
+            .entry((call.group, call.operation == Operation::PointToPoint))
+            .or_default()
+            .push(index);
+    }
+    let lane = |((group, is_point_to_point), calls): ((u16, bool), Vec<u32>)| {
+        let (group, operations) = (usize::from(group), recurring_operations(trace, &calls));
+        let shape = Shape { is_point_to_point, group_size: trace.groups[group].size, operations };
+        (operations != 0).then_some(Lane { shape, group, calls })
+    };
+    let mut lanes: Vec<Lane> = sorted.into_iter().filter_map(lane).collect();
+    lanes.sort_by_key(|lane| (lane.shape, Reverse(lane.calls.len()), lane.calls[0]));
+    lanes
+}
+
+fn recurring_operations(trace: &Trace, calls: &[u32]) -> u16 {
+    let mut counts = [0; u16::BITS as usize];
+    for &call in calls {
+        counts[trace.calls[call as usize].operation as usize] += 1;
+    }
+    (0..).zip(counts).filter(|&(_, count)| count >= FEWEST_CALLS).map(|(bit, _)| 1 << bit).sum()
+}

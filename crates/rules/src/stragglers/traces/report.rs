@@ -1,0 +1,262 @@
+//! Turns the comparisons of one set of traces into findings.
+
+use std::collections::BTreeMap;
+
+use ringmedic_model::text::{capitalised, counted, duration};
+use ringmedic_model::timings::Source;
+use ringmedic_model::{Action, Confidence, Evidence, Job};
+
+use super::Member;
+use super::lateness::Comparison;
+use crate::rule::Candidate;
+use crate::stragglers::culprit::{self, Spent, Who, percent};
+use crate::stragglers::statistics::{self, Lateness, upper_median};
+use crate::stragglers::{NO_LATE_RANK, TIMINGS_INCOMPLETE};
+
+/// Of a step. Beyond it, moving data or waiting is worth an answer of its own.
+const LARGE_SHARE: f64 = 0.25;
+const MOST_DETAILED: usize = 3;
+
+pub(super) fn findings(
+    job: &Job,
+    members: &[Member<'_>],
+    comparisons: &[Comparison<'_>],
+    world_size: u32,
+) -> Vec<Candidate> {
+    let mut late = BTreeMap::<Spent, Vec<Straggler<'_>>>::new();
+    let mut unproven = Vec::new();
+    for comparison in comparisons {
+        let straggler = |&(member, lateness): &(usize, Lateness)| Straggler {
+            job,
+            comparison,
+            member,
+            lateness,
+        };
+        if comparison.step_us.is_none() {
+            unproven.extend(comparison.late.iter().map(straggler));
+        } else if comparison.late.is_empty() {
+            unproven.extend(comparison.suspects.iter().map(straggler));
+        } else {
+            for straggler in comparison.late.iter().map(straggler) {
+                late.entry(straggler.spent()).or_default().push(straggler);
+            }
+        }
+    }
+    if !late.is_empty() {
+        let is_sample = members.len() == 2 && world_size > 2;
+        return late
+            .into_iter()
+            .filter_map(|(spent, all)| late_ranks(all, spent, is_sample))
+            .collect();
+    }
+    let source = members[0].trace.source;
+    let widest = comparisons.iter().max_by_key(|comparison| comparison.matched.members.len());
+    let advice = match widest {
+        _ if !unproven.is_empty() => Some(perhaps_late(&unproven)),
+        Some(widest) => nobody_late(job, widest, comparisons, world_size),
+        // People gather dumps because of a hang, and have no use for advice on timings.
+        None if source == Source::FlightRecorder => None,
+        None => Some(incomplete(members)),
+    };
+    advice.into_iter().collect()
+}
+
+struct Straggler<'a> {
+    job: &'a Job,
+    comparison: &'a Comparison<'a>,
+    member: usize,
+    lateness: Lateness,
+}
+
+impl Straggler<'_> {
+    fn who(&self) -> Who {
+        who(self.job, self.comparison, self.member)
+    }
+
+    fn spent(&self) -> Spent {
+        let [own, typical] =
+            [self.member, self.comparison.typical].map(|member| self.comparison.work(member));
+        if typical.kernels <= 0.0 {
+            return Spent::Unknown;
+        }
+        let share_in_kernels = (own.busy_us - typical.busy_us) / self.lateness.mean_us;
+        Spent::of(share_in_kernels, own.kernels / typical.kernels - 1.0)
+    }
+
+    /// The call of an ordinary late step at which it was latest, here and on a rank that waited.
+    fn evidence(&self) -> Vec<Evidence> {
+        let Comparison { matched, steps, behind_us, least_us, .. } = self.comparison;
+        let partners: Vec<Vec<usize>> =
+            (0..matched.lane_count()).map(|lane| matched.partners(self.member, lane)).collect();
+        let duration_us = |member, row| f64::from(matched.call(member, row).duration_us);
+        let examples = steps[statistics::representative(&behind_us[self.member], *least_us)]
+            .clone()
+            .filter_map(|row| {
+                let partners = partners[matched.lanes[row]].iter().copied();
+                let usual_us =
+                    upper_median(partners.clone().map(|partner| duration_us(partner, row)));
+                let waiter =
+                    partners.into_iter().find(|&partner| duration_us(partner, row) == usual_us)?;
+                Some((usual_us - duration_us(self.member, row), row, waiter))
+            });
+        let Some((_, row, waiter)) = examples.max_by(|left, right| left.0.total_cmp(&right.0))
+        else {
+            return Vec::new();
+        };
+        [self.member, waiter].map(|member| quote(self.job, self.comparison, member, row)).into()
+    }
+
+    fn note(&self) -> String {
+        let Lateness { mean_us, late_steps, steps } = self.lateness;
+        let [own, typical] =
+            [self.member, self.comparison.typical].map(|member| self.comparison.work(member));
+        let late = format!(
+            "{} is {} behind, in {late_steps} of {steps} steps",
+            capitalised(&self.who().name),
+            duration(mean_us),
+        );
+        if typical.kernels <= 0.0 {
+            return late + ".";
+        }
+        format!(
+            "{late}. Its {:.0} other kernels take {} a step; a typical rank's {:.0} take {}.",
+            own.kernels,
+            duration(own.busy_us),
+            typical.kernels,
+            duration(typical.busy_us),
+        )
+    }
+}
+
+fn late_ranks(mut all: Vec<Straggler<'_>>, spent: Spent, is_sample: bool) -> Option<Candidate> {
+    all.sort_by(|left, right| right.lateness.mean_us.total_cmp(&left.lateness.mean_us));
+    let Straggler { job, comparison, lateness, .. } = *all.first()?;
+    let culprits: Vec<Who> = all.iter().map(Straggler::who).collect();
+    let mut candidate =
+        culprit::late(&culprits, lateness, comparison.step_us?, spent).note(split(job, comparison));
+    for straggler in all.iter().take(MOST_DETAILED) {
+        candidate = candidate.evidence(&straggler.evidence());
+        if all.len() > 1 || spent != Spent::Unknown {
+            candidate = candidate.note(straggler.note());
+        }
+    }
+    let doubt = if all.iter().any(|straggler| straggler.comparison.matched.is_doubtful) {
+        "The ranks send to each other, and the traces do not prove that those compared are one pipeline stage."
+    } else if is_sample {
+        "Only two ranks left a trace, so the other may be fast rather than this one slow."
+    } else {
+        return Some(candidate);
+    };
+    Some(candidate.confidence(Confidence::Possible).note(doubt))
+}
+
+fn perhaps_late(all: &[Straggler<'_>]) -> Candidate {
+    let suspects: Vec<Who> = all.iter().map(Straggler::who).collect();
+    let (doubt, fix) = match all[0].comparison.step_us {
+        None => (
+            "the records were all written at once",
+            "Record again with NCCL_INSPECTOR_DUMP_THREAD_INTERVAL_MICROSECONDS=500.",
+        ),
+        Some(_) => (
+            "the collectives run beside other work",
+            "Record ten steps on every rank with the PyTorch profiler, which sees that work too.",
+        ),
+    };
+    let summary = format!(
+        "The collectives of {} are steadily the shortest, as a late rank's are. What that costs \
+         cannot be told, because {doubt}.",
+        culprit::describe(&suspects),
+    );
+    (TIMINGS_INCOMPLETE.advice(summary).confidence(Confidence::Possible))
+        .suspects(culprit::hosts(&suspects))
+        .evidence(&all[0].evidence())
+        .fix(Action::Collect, fix)
+}
+
+fn nobody_late(
+    job: &Job,
+    widest: &Comparison<'_>,
+    comparisons: &[Comparison<'_>],
+    world_size: u32,
+) -> Option<Candidate> {
+    let compared: usize =
+        comparisons.iter().map(|comparison| comparison.matched.members.len()).sum();
+    let ranks = match world_size as usize {
+        all if all > compared => format!("the {compared} ranks compared, out of {all},"),
+        _ => counted(compared, "rank"),
+    };
+    let steps = counted(widest.steps.len(), "step");
+    let advice = NO_LATE_RANK
+        .advice(format!("None of {ranks} is steadily late in {steps}. {}", split(job, widest)));
+    let is_large =
+        |time_us: f64| widest.step_us.is_some_and(|step_us| time_us > step_us * LARGE_SHARE);
+    if is_large(widest.moving_us) && widest.moving_us > widest.waiting_us {
+        let fix = "If the job is too slow, look at the network: one slow link holds up every rank \
+                   alike. `ringmedic hunt` finds it.";
+        Some(advice.fix(Action::Collect, fix))
+    } else if is_large(widest.waiting_us) {
+        let fix = "If the job is too slow, look for what makes a different rank late each time: \
+                   uneven batches, data loading or garbage collection.";
+        Some(advice.fix(Action::FixJob, fix))
+    } else {
+        (widest.matched.members[0].trace.source != Source::FlightRecorder).then_some(advice)
+    }
+}
+
+fn incomplete(members: &[Member<'_>]) -> Candidate {
+    let mut timed =
+        members.iter().map(|member| member.trace).filter(|trace| !trace.calls.is_empty());
+    let summary = match (timed.next(), timed.next()) {
+        (None, _) => {
+            "The trace holds no NCCL kernel, so it cannot show whether a rank is late.".to_owned()
+        }
+        (Some(trace), None) => format!(
+            "Only one rank left a trace. Its {} took {}, and whether they waited for a late rank \
+             or moved data shows only beside another rank's.",
+            counted(trace.calls.len(), "collective"),
+            duration(trace.calls.iter().map(|call| f64::from(call.duration_us)).sum()),
+        ),
+        (Some(_), Some(_)) => format!(
+            "The {} cannot show whether a rank is late: no two of them hold the same work over \
+             three steps or more. Pipeline stages are compared only with their replicas.",
+            counted(members.len(), "trace"),
+        ),
+    };
+    TIMINGS_INCOMPLETE.advice(summary).fix(
+        Action::Collect,
+        "Record the same ten steps on every rank, with CUDA activity, and diagnose them together.",
+    )
+}
+
+fn split(job: &Job, comparison: &Comparison<'_>) -> String {
+    let part = |time_us: f64| match comparison.step_us {
+        Some(step_us) => format!("{} ({})", duration(time_us), percent(time_us / step_us)),
+        None => duration(time_us),
+    };
+    format!(
+        "In a step of {}{}, {} spends {} waiting for other ranks and {} moving data.",
+        counted(comparison.steps[0].len(), "call"),
+        comparison.step_us.map(|step_us| format!(" and {}", duration(step_us))).unwrap_or_default(),
+        who(job, comparison, comparison.typical).name,
+        part(comparison.waiting_us),
+        part(comparison.moving_us),
+    )
+}
+
+fn quote(job: &Job, comparison: &Comparison<'_>, member: usize, row: usize) -> Evidence {
+    let call = comparison.matched.call(member, row);
+    let text = format!(
+        "{} spent {} in {} {}",
+        who(job, comparison, member).name,
+        duration(call.duration_us.into()),
+        call.operation,
+        call.sequence
+            .map_or_else(|| format!("(call {})", row + 1), |sequence| sequence.to_string()),
+    );
+    let line = Some(call.line.into()).filter(|&line| line > 0);
+    Evidence::new(&comparison.matched.members[member].origin.file, line, &text)
+}
+
+fn who(job: &Job, comparison: &Comparison<'_>, member: usize) -> Who {
+    Who::of(job, &comparison.matched.members[member].origin)
+}

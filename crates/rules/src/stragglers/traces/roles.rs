@@ -1,0 +1,145 @@
+//! Which ranks do the same work, and so may be compared.
+//!
+//! They have the same lanes, and collectives tie them together. A group that spans the stages of
+//! a pipeline, as the one for the gradient norm does, ties nothing: stages may differ by design.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use ringmedic_model::Name;
+use ringmedic_model::timings::{Group, Operation, Trace};
+
+use super::Member;
+use super::lanes::{Lane, Shape};
+
+pub(super) struct Role<'a> {
+    pub members: Vec<&'a Member<'a>>,
+    /// Whether they might be different stages after all.
+    pub is_doubtful: bool,
+}
+
+pub(super) fn of<'a>(members: &'a [Member<'a>], world_size: u32) -> Vec<Role<'a>> {
+    let mut pipelines = pipelines(members, world_size);
+    let has_pipeline =
+        (members.iter().flat_map(|member| &member.lanes)).any(|lane| lane.shape.is_point_to_point);
+    let mut tied = Sets::new(members.len());
+    for (size, sharers) in sharers(members, |lane, _| !lane.shape.is_point_to_point).into_values() {
+        let mut seen = HashSet::new();
+        let spans_stages = has_pipeline && size == Some(world_size)
+            || !sharers.iter().all(|&member| seen.insert(pipelines.root(member)));
+        if !spans_stages {
+            tied.join_all(&sharers);
+        }
+    }
+    // Where no group is named, an all-to-all looks like sends and receives, and ties ranks too.
+    let unnamed = |member: &Member<'_>| member.trace.groups.iter().all(|group| group.id.is_none());
+    tied.join_all(&Vec::from_iter((0..members.len()).filter(|&index| unnamed(&members[index]))));
+
+    let is_partial = has_pipeline && members.len() < world_size as usize;
+    let mut roles = BTreeMap::<(usize, Vec<Shape>, Option<Workload>), Role<'a>>::new();
+    for (index, member) in members.iter().enumerate() {
+        let is_doubtful = is_partial || has_unknown_peers(member, world_size);
+        let shapes = member.lanes.iter().map(|lane| lane.shape).collect();
+        let key = (tied.root(index), shapes, is_doubtful.then(|| Workload::of(member.trace)));
+        let role = roles.entry(key).or_insert(Role { members: Vec::new(), is_doubtful: false });
+        role.members.push(member);
+        role.is_doubtful |= is_doubtful;
+    }
+    roles.into_values().collect()
+}
+
+/// Tells stages apart where their groups do not: the first and the last have kernels of their own,
+/// and one with more layers runs more kernels between receiving and sending.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Workload {
+    kernel_names: Option<u64>,
+    kernels_between_sends: Option<u32>,
+}
+
+impl Workload {
+    fn of(trace: &Trace) -> Self {
+        let sends = || trace.calls.iter().filter(|call| call.operation == Operation::PointToPoint);
+        let mut counts: Vec<u32> = (sends().zip(sends().skip(1)))
+            .map(|(earlier, later)| later.kernels_before.saturating_sub(earlier.kernels_before))
+            .collect();
+        counts.sort_unstable();
+        // Half of the counts are the nothing between a send and the next receive.
+        let kernels_between_sends = counts.get(counts.len() * 5 / 6).copied();
+        Self { kernel_names: trace.kernel_names, kernels_between_sends }
+    }
+}
+
+/// Ranks that pass data to each other, directly or down a chain.
+fn pipelines(members: &[Member<'_>], world_size: u32) -> Sets {
+    let mut pipelines = Sets::new(members.len());
+    let has_own_group = |lane: &Lane, group: &Group| {
+        lane.shape.is_point_to_point && is_part_of_job(group, world_size)
+    };
+    for (_, sharers) in sharers(members, has_own_group).into_values() {
+        pipelines.join_all(&sharers);
+    }
+    let by_rank: HashMap<u32, usize> = (members.iter().enumerate())
+        .filter_map(|(index, member)| Some((member.origin.rank?, index)))
+        .collect();
+    for (index, member) in members.iter().enumerate() {
+        let worlds = member.trace.groups.iter().filter(|group| group.size == Some(world_size));
+        for &peer in worlds.flat_map(|group| &group.peers).filter_map(|peer| by_rank.get(peer)) {
+            pipelines.join_all(&[index, peer]);
+        }
+    }
+    pipelines
+}
+
+fn is_part_of_job(group: &Group, world_size: u32) -> bool {
+    group.id.is_some() && group.size.is_some_and(|size| size < world_size)
+}
+
+fn has_unknown_peers(member: &Member<'_>, world_size: u32) -> bool {
+    let sending = member.lanes.iter().filter(|lane| lane.shape.is_point_to_point);
+    sending.map(|lane| &member.trace.groups[lane.group]).any(|group| {
+        let has_global_peers = group.size == Some(world_size) && !group.peers.is_empty();
+        !has_global_peers && !is_part_of_job(group, world_size)
+    })
+}
+
+/// For each named group, its size and the members that have a chosen lane in it.
+fn sharers<'a>(
+    members: &[Member<'a>],
+    is_chosen: impl Fn(&Lane, &Group) -> bool,
+) -> BTreeMap<&'a Name, (Option<u32>, Vec<usize>)> {
+    let mut sharers = BTreeMap::<_, (_, Vec<usize>)>::new();
+    for (index, member) in members.iter().enumerate() {
+        for lane in &member.lanes {
+            let group = &member.trace.groups[lane.group];
+            if let Some(id) = group.id.as_ref().filter(|_| is_chosen(lane, group)) {
+                sharers.entry(id).or_insert((group.size, Vec::new())).1.push(index);
+            }
+        }
+    }
+    sharers
+}
+
+/// Disjoint sets of members.
+struct Sets {
+    parents: Vec<usize>,
+}
+
+impl Sets {
+    fn new(count: usize) -> Self {
+        Self { parents: (0..count).collect() }
+    }
+
+    fn root(&mut self, mut member: usize) -> usize {
+        while self.parents[member] != member {
+            self.parents[member] = self.parents[self.parents[member]];
+            member = self.parents[member];
+        }
+        member
+    }
+
+    fn join_all(&mut self, members: &[usize]) {
+        for pair in members.windows(2) {
+            let (left, right) = (self.root(pair[0]), self.root(pair[1]));
+            self.parents[left.max(right)] = left.min(right);
+        }
+    }
+}
