@@ -40,13 +40,11 @@ pub struct Recording {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Extent {
-    /// It holds the rank's latest calls, finished or not.
+    /// It holds the rank's latest calls: all of them, or those that had not finished.
     #[default]
     Latest,
-    /// It holds only calls that had not finished.
-    Unfinished,
-    /// The file breaks off, so the rank may have made later calls.
-    CutShort,
+    /// The file breaks off or leaves its calls out, so the rank may have made later ones.
+    Partial,
 }
 
 /// A rank's place in a process group.
@@ -55,6 +53,9 @@ pub struct Membership {
     pub group: Id<Group>,
     /// The group's own counters, where they can be told from those of the rank's other groups.
     pub counters: Option<Counters>,
+    /// Whether sends and receives used up collective sequence numbers, as they did in early
+    /// versions of the recorder. Such numbers need not agree between members.
+    pub has_mixed_numbers: bool,
 }
 
 /// Sequence numbers of the last calls to reach each stage. They outlive the ring's entries.
@@ -84,7 +85,7 @@ pub struct Call {
     pub sequence: u32,
     pub operation: Id<Operation>,
     pub stack: Id<Stack>,
-    /// How many elements this rank put in or, for a scatter, got out.
+    /// How many elements this rank put in.
     pub elements: u64,
     /// When it was enqueued, in nanoseconds since 1970 by its own host's clock.
     pub created_ns: u64,

@@ -32,7 +32,8 @@ pub enum Kind {
     Receive {
         peer: u32,
     },
-    /// The launch of the sends and receives that share its sequence number.
+    /// The launch of the sends and receives that share its sequence number, or one of them whose
+    /// peer is not recorded.
     Batch,
 }
 
@@ -40,5 +41,11 @@ impl Kind {
     /// Whether every member of the group must make the call.
     pub fn is_collective(self) -> bool {
         !matches!(self, Self::Send { .. } | Self::Receive { .. } | Self::Batch)
+    }
+
+    /// Whether no member can finish it before all have started it. The root of a small broadcast,
+    /// for one, is done once its data is in NCCL's buffers.
+    pub fn needs_everyone(self) -> bool {
+        matches!(self, Self::AllReduce | Self::AllGather | Self::ReduceScatter | Self::Barrier)
     }
 }

@@ -1,0 +1,48 @@
+//! The status reports of NCCL's RAS subsystem, as `ncclras` prints them.
+
+mod json;
+mod text;
+
+use ringmedic_model::dumps::ras::Report;
+use ringmedic_model::job::MOST_RANKS;
+use ringmedic_model::text::printable;
+use ringmedic_model::{Artifacts, Name};
+
+use super::holds;
+use crate::format::{FileFormat, TextFormat};
+
+pub(super) const JSON: FileFormat = FileFormat {
+    name: "RAS JSON",
+    recognises: |_, head| {
+        // A few lines may come first, such as the server's `OK`. More make it a log.
+        let start = &head[..head.len().min(1024)];
+        holds(start, "\"communicators_count\"") && holds(start, "\"nccl_version\"")
+    },
+    read: json::read,
+};
+
+pub(super) const TEXT: TextFormat = TextFormat {
+    name: "RAS report",
+    openings: &["Job summary", "Communicators...", ") MISMATCH", ") INCOMPLETE"],
+    read: text::read,
+};
+
+fn name(text: &str) -> Name {
+    printable(text, 100).into()
+}
+
+/// Keeps a report, and notes the hosts and global ranks that it shows.
+fn keep(report: Report, artifacts: &mut Artifacts) {
+    let sightings = &mut artifacts.sightings;
+    for communicator in &report.communicators {
+        let spans_job = communicator.size.is_some() && communicator.size == report.gpus;
+        for (&rank, peer) in &communicator.peers {
+            sightings.hosts.insert(peer.node.clone());
+            if spans_job && rank < MOST_RANKS {
+                sightings.rank_hosts.entry(rank).or_insert_with(|| peer.node.clone());
+            }
+        }
+    }
+    sightings.world_size = sightings.world_size.or(report.gpus.filter(|&gpus| gpus <= MOST_RANKS));
+    artifacts.dumps.ras.push(report);
+}

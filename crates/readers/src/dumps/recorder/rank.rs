@@ -1,0 +1,70 @@
+//! Whose dump a file is. The recorder puts the rank in the file's name only.
+
+use std::collections::BTreeSet;
+
+use ringmedic_model::dumps::Dumps;
+use ringmedic_model::job::MOST_RANKS;
+
+use super::entries::Lane;
+use super::groups::Groups;
+
+/// A rank belongs to every group that its dump lists. That checks the name, and often leaves
+/// just one rank where the name fails.
+pub(super) fn tell(file: &str, groups: &Groups, lanes: &[Lane], dumps: &Dumps) -> Option<u32> {
+    let members = |place: usize| &*dumps.groups[groups.memberships[place].group].ranks;
+    let from_route = (lanes.iter().zip(&groups.of_lane))
+        .find_map(|(lane, &place)| members(place).get(lane.own_rank? as usize).copied());
+    let lists = (0..groups.memberships.len()).map(members).filter(|ranks| !ranks.is_empty());
+    let from_name =
+        || numbers_in(file).find(|rank| lists.clone().all(|ranks| ranks.contains(rank)));
+    let in_every_group = || {
+        let sets = lists.clone().map(|ranks| ranks.iter().copied().collect::<BTreeSet<_>>());
+        let common = sets.reduce(|common, next| &common & &next)?;
+        common.first().copied().filter(|_| common.len() == 1)
+    };
+    from_route.or_else(from_name).or_else(in_every_group)
+}
+
+/// The numbers in a path that may be a rank, the likeliest first.
+fn numbers_in(path: &str) -> impl Iterator<Item = u32> {
+    let mut parts = path.rsplit('/');
+    let (name, folder) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_alphabetic() || letter == '.');
+    let trailing = stem.rsplit(|letter: char| !letter.is_ascii_digit()).next();
+    let trailing = trailing.and_then(|digits| digits.parse().ok());
+    [labelled(name), trailing, labelled(folder)].into_iter().flatten().filter(|&n| n < MOST_RANKS)
+}
+
+/// The number after the word `rank`, unless that is a local or a node rank.
+fn labelled(name: &str) -> Option<u32> {
+    const SEPARATORS: [char; 4] = ['_', '-', '.', '='];
+    let name = name.to_ascii_lowercase();
+    name.rmatch_indices("rank").find_map(|(start, word)| {
+        let before = name[..start].trim_end_matches(SEPARATORS);
+        let after = name[start + word.len()..].trim_start_matches(SEPARATORS);
+        let digits = after.split(|letter: char| !letter.is_ascii_digit()).next()?;
+        digits.parse().ok().filter(|_| !before.ends_with("local") && !before.ends_with("node"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_labelled_number_beats_a_trailing_one() {
+        let ranks = [
+            ("run7/nccl_trace_rank_12", Some(12)),
+            ("_dump_9.pkl.gz", Some(9)),
+            ("trace.3.json", Some(3)),
+            ("Rank-04_pid991.pickle", Some(4)),
+            ("rank5_local_rank1", Some(5)),
+            ("rank_6/dump.pkl", Some(6)),
+            ("run7/dump.pkl", None),
+            ("dump_1798195287", None),
+        ];
+        for (path, rank) in ranks {
+            assert_eq!(numbers_in(path).next(), rank, "{path}");
+        }
+    }
+}

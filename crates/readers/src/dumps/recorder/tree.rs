@@ -1,0 +1,278 @@
+//! The values of a dump while it is read. They lie in flat arrays, so nothing here recurses.
+
+use std::cell::Cell;
+use std::mem;
+
+use foldhash::HashMap;
+use ringmedic_model::Name;
+use ringmedic_model::text::printable;
+
+use super::Error;
+use super::key::Key;
+
+/// A dump nests five deep.
+const DEEPEST_NESTING: usize = 32;
+const MOST_BYTES: usize = 128 << 20;
+/// How many values may be looked at for each byte read. A pickle can refer to one long list a
+/// million times.
+const VISITS_PER_BYTE: u64 = 8;
+const LONGEST_NAME: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Value {
+    Null,
+    Integer(i64),
+    Float(f64),
+    /// Equal texts have equal numbers, and those of [`Key`]s come first.
+    Text(usize),
+    /// A list, a tuple, or a dictionary as its keys and values in turn.
+    Container(usize),
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    start: usize,
+    end: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Tree {
+    containers: Vec<Span>,
+    items: Vec<Value>,
+    /// Containers below this number are never freed, since a pickle's memo may refer to them.
+    pinned: usize,
+    texts: Vec<Name>,
+    text_numbers: HashMap<Name, usize>,
+    text_bytes: usize,
+    bytes_read: u64,
+    visits: Cell<u64>,
+}
+
+impl Tree {
+    /// Empty unless `value` is a container.
+    pub(super) fn items(&self, value: Value) -> &[Value] {
+        let Value::Container(number) = value else { return &[] };
+        let span = self.containers.get(number);
+        let items = span.and_then(|span| self.items.get(span.start..span.end)).unwrap_or_default();
+        self.visit(items.len());
+        items
+    }
+
+    pub(super) fn pairs(&self, dictionary: Value) -> &[[Value; 2]] {
+        self.items(dictionary).as_chunks().0
+    }
+
+    pub(super) fn get(&self, dictionary: Value, key: Key) -> Value {
+        let mut pairs = self.pairs(dictionary).iter();
+        let found = pairs.find(|[name, _]| *name == Value::Text(key as usize));
+        found.map_or(Value::Null, |[_, value]| *value)
+    }
+
+    /// Empty unless `value` is text.
+    pub(super) fn text(&self, value: Value) -> &str {
+        let Value::Text(number) = value else { return "" };
+        self.visit(self.texts[number].len() / 8);
+        &self.texts[number]
+    }
+
+    /// Text or a whole number, fit to be shown.
+    pub(super) fn name(&self, value: Value) -> Name {
+        match value {
+            Value::Integer(number) => number.to_string().into(),
+            _ => printable(self.text(value), LONGEST_NAME).into(),
+        }
+    }
+
+    /// JSON dumps write some numbers as text. The recorder's "none" is -1.
+    pub(super) fn count(&self, value: Value) -> Option<u64> {
+        match value {
+            Value::Integer(number) => number.try_into().ok(),
+            Value::Text(_) => self.text(value).parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// A number that will stand for this container, and no other, until the dump ends.
+    pub(super) fn identity(&self, value: Value) -> Option<usize> {
+        match value {
+            Value::Container(number) if number < self.pinned => Some(number),
+            _ => None,
+        }
+    }
+
+    pub(super) fn visit(&self, values: usize) {
+        self.visits.update(|visits| visits + values as u64);
+    }
+
+    pub(super) fn check_visits(&self) -> Result<(), Error> {
+        let allowed = (self.bytes_read + (1 << 20)) * VISITS_PER_BYTE;
+        if self.visits.get() > allowed { Err(Error::Repetitive) } else { Ok(()) }
+    }
+
+    fn intern(&mut self, text: &str) -> Value {
+        if let Some(&number) = self.text_numbers.get(text) {
+            return Value::Text(number);
+        }
+        let (number, text) = (self.texts.len(), Name::from(text));
+        self.text_bytes += text.len() + 4 * size_of::<Name>();
+        self.text_numbers.insert(text.clone(), number);
+        self.texts.push(text);
+        Value::Text(number)
+    }
+
+    #[inline]
+    fn extend(&mut self, container: usize, values: &[Value]) -> Result<(), Error> {
+        let Some(span) = self.containers.get_mut(container) else { return Ok(()) };
+        if span.end != self.items.len() {
+            let (old, start) = (span.start..span.end, self.items.len());
+            if !old.is_empty() {
+                if (start + old.len()) * size_of::<Value>() > MOST_BYTES || old.end > start {
+                    return Err(Error::TooLarge);
+                }
+                self.items.extend_from_within(old);
+            }
+            span.start = start;
+        }
+        self.items.extend(values.iter().copied());
+        span.end = self.items.len();
+        Ok(())
+    }
+
+    /// Frees an empty container and all that were made after it.
+    fn free_from(&mut self, container: usize) {
+        if let Some(span) = self.containers.get(container).filter(|_| container >= self.pinned) {
+            self.items.truncate(span.end);
+            self.containers.truncate(container);
+        }
+    }
+}
+
+/// Is offered each dictionary's keys and values, and says whether it has taken them.
+pub(super) type Taker<'a> = &'a mut dyn FnMut(&Tree, &[Value]) -> Result<bool, Error>;
+
+/// Builds a tree as a pickle does: values pile up on a stack, and then move into the container
+/// that lies below them.
+pub(super) struct Assembler<'a> {
+    tree: Tree,
+    stack: Vec<Value>,
+    /// Where each open run of values starts on the stack.
+    marks: Vec<usize>,
+    take: Taker<'a>,
+}
+
+impl<'a> Assembler<'a> {
+    pub(super) fn new(take: Taker<'a>) -> Self {
+        let mut tree = Tree::default();
+        for word in Key::WORDS {
+            tree.intern(word);
+        }
+        Self { tree, stack: Vec::new(), marks: Vec::new(), take }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, value: Value) {
+        self.stack.push(value);
+    }
+
+    pub(super) fn push_text(&mut self, text: &str) {
+        self.stack.push(self.tree.intern(text));
+    }
+
+    #[inline]
+    pub(super) fn push_container(&mut self) {
+        let end = self.tree.items.len();
+        self.stack.push(Value::Container(self.tree.containers.len()));
+        self.tree.containers.push(Span { start: end, end });
+    }
+
+    /// The value on top, which stays valid until the dump ends.
+    pub(super) fn pin(&mut self) -> Result<Value, Error> {
+        let top = *self.stack.last().ok_or_else(out_of_place)?;
+        if let Value::Container(number) = top {
+            self.tree.pinned = self.tree.pinned.max(number + 1);
+        }
+        Ok(top)
+    }
+
+    #[inline]
+    pub(super) fn mark(&mut self) -> Result<(), Error> {
+        if self.marks.len() == DEEPEST_NESTING {
+            return Err(Error::TooDeep);
+        }
+        self.marks.push(self.stack.len());
+        Ok(())
+    }
+
+    /// Ends the run that the last mark opened, and gives its start.
+    #[inline]
+    pub(super) fn marked(&mut self) -> Result<usize, Error> {
+        self.marks.pop().filter(|&start| start <= self.stack.len()).ok_or_else(out_of_place)
+    }
+
+    /// The start of the last `count` values.
+    pub(super) fn last(&self, count: usize) -> Result<usize, Error> {
+        self.stack.len().checked_sub(count).ok_or_else(out_of_place)
+    }
+
+    #[inline]
+    pub(super) fn fill_list(&mut self, start: usize) -> Result<(), Error> {
+        self.tree.extend(self.container_below(start)?, &self.stack[start..])?;
+        self.stack.truncate(start);
+        Ok(())
+    }
+
+    pub(super) fn fill_dictionary(&mut self, start: usize) -> Result<(), Error> {
+        let dictionary = self.container_below(start)?;
+        if !(self.take)(&self.tree, &self.stack[start..])? {
+            return self.fill_list(start);
+        }
+        self.tree.free_from(dictionary);
+        self.stack.truncate(start - 1);
+        self.stack.push(Value::Null);
+        Ok(())
+    }
+
+    pub(super) fn make_tuple(&mut self, start: usize) -> Result<(), Error> {
+        let (number, end) = (self.tree.containers.len(), self.tree.items.len());
+        self.tree.containers.push(Span { start: end, end });
+        self.tree.extend(number, &self.stack[start..])?;
+        self.stack.truncate(start);
+        self.stack.push(Value::Container(number));
+        Ok(())
+    }
+
+    /// Notes progress through the file, and checks that memory is within bounds.
+    pub(super) fn advance(&mut self, bytes: usize) -> Result<(), Error> {
+        let tree = &mut self.tree;
+        tree.bytes_read += bytes as u64;
+        let values = self.stack.len() + tree.items.len() + tree.containers.len();
+        if values * size_of::<Value>() + tree.text_bytes > MOST_BYTES {
+            return Err(Error::TooLarge);
+        }
+        Ok(())
+    }
+
+    /// The tree and its root. If the dump broke off, the root gets the items that were whole.
+    pub(super) fn finish(mut self) -> (Tree, Value) {
+        if let [start, rest @ ..] = &mem::take(&mut self.marks)[..] {
+            self.stack.truncate(rest.first().copied().unwrap_or(usize::MAX));
+            if *start <= self.stack.len() && self.fill_list(*start).is_err() {
+                self.stack.clear();
+            }
+        }
+        (self.tree, self.stack.first().copied().unwrap_or(Value::Null))
+    }
+
+    #[inline]
+    fn container_below(&self, start: usize) -> Result<usize, Error> {
+        match self.stack.get(start.wrapping_sub(1)) {
+            Some(&Value::Container(number)) => Ok(number),
+            _ => Err(out_of_place()),
+        }
+    }
+}
+
+#[cold]
+fn out_of_place() -> Error {
+    Error::Malformed("a pickle instruction lacks the values that it works on".to_owned())
+}
