@@ -1,0 +1,171 @@
+//! The finding for a hang whose chains of waits end at known ranks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ringmedic_model::hostlist::describe_ranks;
+use ringmedic_model::text::{capitalised, command_host, counted};
+use ringmedic_model::{Action, Confidence, Evidence, Standing};
+
+use super::pages::{GPU_STOPPED, NEVER_CALLED, NO_DUMP};
+use super::scene::Scene;
+use super::stopped::Stop;
+use super::waits::{Wait, Waits};
+use super::wording::{agreeing, located, stack_command};
+use crate::rule::Candidate;
+
+const MOST_LINKS: usize = 4;
+const MOST_QUOTED_CULPRITS: usize = 2;
+
+/// All culprits go in one finding, under the rule for the surest of them.
+pub(super) fn report(
+    scene: &Scene<'_>,
+    waits: &Waits<'_>,
+    stopped: &BTreeMap<u32, Stop>,
+    doubtful: &BTreeSet<u32>,
+) -> Candidate {
+    let mut by_stop = BTreeMap::<Stop, Vec<u32>>::new();
+    for (&rank, &stop) in stopped {
+        by_stop.entry(stop).or_default().push(rank);
+    }
+    let (stop, rank) =
+        stopped.iter().map(|(&rank, &stop)| (stop, rank)).min().unwrap_or((Stop::Unseen, 0));
+    let chain = waits.leading_to(&stopped.keys().copied().collect());
+    let waiters = chain.iter().flat_map(|(wait, _)| &wait.waiters);
+    let victims: BTreeSet<_> = waiters.filter(|rank| !stopped.contains_key(rank)).collect();
+
+    let mut sentences: Vec<_> =
+        by_stop.iter().map(|(&stop, ranks)| sentence(scene, stop, ranks, &chain)).collect();
+    if !victims.is_empty() {
+        let whom = if stopped.len() == 1 { "it" } else { "them" };
+        let verb = if victims.len() == 1 { "waits" } else { "wait" };
+        sentences.push(format!("{} {verb} for {whom}.", counted(victims.len(), "other rank")));
+    }
+    let mut found = start(scene, stop, rank, sentences.join(" "))
+        .blame_ranks(scene.job, stopped.keys().copied())
+        .evidence(&evidence(scene, &by_stop, &chain));
+
+    let notes = &mut found.finding.notes;
+    notes.extend(chain.iter().take(MOST_LINKS).map(|&(wait, rank)| link(scene, wait, rank)));
+    if chain.len() > MOST_LINKS {
+        notes.push(format!("The other waits ({}) lead there too.", chain.len() - MOST_LINKS));
+    }
+    if let Some(last) = scene.trails.get(&rank).and_then(|trail| trail.recording.calls.last()) {
+        notes.extend(scene.stack(&format!("Rank {rank} made its last call from"), last));
+    }
+    if let Some((wait, _)) = chain.iter().find(|(_, awaited)| *awaited == rank) {
+        notes.extend(scene.stack(&format!("Rank {} waits at", wait.waiters[0]), wait.call));
+    }
+    if !doubtful.is_empty() {
+        let ranks = describe_ranks(doubtful.iter().copied());
+        notes.push(format!(
+            "Some waits end at {ranks}, with no usable dump, but possibly a victim."
+        ));
+    }
+    found
+}
+
+fn start(scene: &Scene<'_>, stop: Stop, rank: u32, summary: String) -> Candidate {
+    let host = command_host(scene.job.host_of_rank(rank).map(|host| &**host));
+    let is_only_gap = || {
+        let groups = scene.dumps.groups.iter().map(|(group, _)| scene.group(group));
+        let mut members = groups.flat_map(|group| group.members.iter());
+        members.all(|member| *member == rank || scene.trails.contains_key(member))
+    };
+    let (rule, priority, confidence) = match stop {
+        Stop::Idle => (&NEVER_CALLED, 44, Confidence::Likely),
+        Stop::Blind | Stop::NeverStarted => (&GPU_STOPPED, 44, Confidence::Likely),
+        Stop::LeftBehind => (&GPU_STOPPED, 34, Confidence::Possible),
+        Stop::FellSilent => (&NEVER_CALLED, 34, Confidence::Possible),
+        Stop::Unseen if is_only_gap() => (&NO_DUMP, 41, Confidence::Likely),
+        Stop::Unseen => (&NO_DUMP, 37, Confidence::Possible),
+    };
+    let found = rule.found(Standing::Fallback, priority, summary).confidence(confidence);
+    match stop {
+        Stop::Idle => found.confirm(stack_command(scene.job, rank)).fix(
+            Action::FixJob,
+            format!(
+                "Find what rank {rank} does after its last call: data loading, a checkpoint, a \
+                 lock, or a branch that the others did not take. Its process was alive, so do not \
+                 drain the host for this alone."
+            ),
+        ),
+        Stop::Unseen => found.confirm(format!("ssh {host} 'dmesg -T | tail -50'")).fix(
+            Action::Collect,
+            format!(
+                "Read the end of rank {rank}'s own output and its host's kernel log for a kill, a \
+                 crash or a lost network. If its dump was only not copied, add it and diagnose again."
+            ),
+        ),
+        _ => found.confirm(format!("ssh {host} 'dmesg -T | grep -i xid'")).fix(
+            Action::Collect,
+            format!(
+                "Look for a CUDA error in rank {rank}'s output and an Xid in its host's kernel \
+                 log. An illegal access or a failed assertion is the program's; ECC and NVLink \
+                 errors are the GPU's."
+            ),
+        ),
+    }
+}
+
+fn sentence(scene: &Scene<'_>, stop: Stop, ranks: &[u32], chain: &[(&Wait<'_>, u32)]) -> String {
+    let who = located(scene.job, ranks);
+    let (its, it) = (agreeing(ranks, "its", "their"), agreeing(ranks, "it", "they"));
+    let missed = chain.iter().find(|(_, awaited)| ranks == [*awaited]).map(|(wait, _)| wait.call);
+    capitalised(&match (stop, missed) {
+        (Stop::Idle, Some(call)) if scene.kind(call).is_collective() => {
+            format!("{who} never called {}, and has no call in progress.", scene.call_name(call))
+        }
+        (Stop::Idle, _) => format!("{who} finished every call that {it} made, and made no more."),
+        (Stop::Blind, _) => format!(
+            "{who} stopped seeing {its} calls finish although {its} peers finished them, as after \
+             a CUDA error."
+        ),
+        (Stop::NeverStarted, _) => {
+            format!(
+                "{who} enqueued a call that {its} GPU never started: it is stuck in earlier work."
+            )
+        }
+        (Stop::LeftBehind, _) => format!("{who} never finished a call that {its} peers finished."),
+        (Stop::FellSilent, _) => {
+            format!("{who} stopped enqueueing calls while {its} peers at the same point went on.")
+        }
+        (Stop::Unseen, _) => format!(
+            "{who} left no usable dump and {} all that a call lacks: {it} probably died, froze or \
+             lost the network.",
+            agreeing(ranks, "is", "are")
+        ),
+    })
+}
+
+/// Where the surest culprits stand, and then the calls that wait for them.
+fn evidence(
+    scene: &Scene<'_>,
+    by_stop: &BTreeMap<Stop, Vec<u32>>,
+    chain: &[(&Wait<'_>, u32)],
+) -> Vec<Evidence> {
+    let seen = by_stop.values().flatten().filter_map(|rank| Some((rank, scene.trails.get(rank)?)));
+    let standing = seen.take(MOST_QUOTED_CULPRITS).map(|(rank, trail)| {
+        match (trail.front_call(), trail.recording.calls.last()) {
+            (Some(call), _) => scene.entry(trail.recording, &format!("rank {rank} is at"), call),
+            (None, Some(call)) => {
+                scene.entry(trail.recording, &format!("rank {rank}'s last call"), call)
+            }
+            (None, None) => Evidence::new(
+                &trail.recording.file,
+                None,
+                &format!("rank {rank} has no unfinished call"),
+            ),
+        }
+    });
+    standing.chain(chain.iter().take(MOST_LINKS).map(|(wait, _)| wait.evidence(scene))).collect()
+}
+
+/// One step of a chain of waits.
+pub(super) fn link(scene: &Scene<'_>, wait: &Wait<'_>, awaited: u32) -> String {
+    let waiters = capitalised(&describe_ranks(wait.waiters.iter().copied()));
+    let verb = agreeing(&wait.waiters, "waits", "wait");
+    match scene.kind(wait.call).is_collective() {
+        true => format!("{waiters} {verb} for rank {awaited} in {}.", scene.call_name(wait.call)),
+        false => format!("{waiters} {verb} in {}.", scene.call_name(wait.call)),
+    }
+}

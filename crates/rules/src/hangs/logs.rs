@@ -1,0 +1,44 @@
+//! What the logs say in defence of a rank that left no dump.
+
+use std::collections::HashMap;
+
+use ringmedic_model::Job;
+
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Alibi {
+    #[default]
+    None,
+    /// Its launcher ended it after another rank failed, which left it no time to dump. A stuck
+    /// rank is ended likewise, so this counts only against ranks with no alibi.
+    Dismissed,
+    /// It logged that a call of its own timed out or failed, so it was alive and waiting.
+    Waiting,
+}
+
+pub(super) struct Alibis(HashMap<u32, Alibi>);
+
+impl Alibis {
+    pub(super) fn new(job: &Job) -> Self {
+        let with = |field| job.events.iter().filter(move |event| event.field(field).is_some());
+        let named_by =
+            |field| with(field).flat_map(|event| &event.subjects).filter_map(|who| who.rank);
+        let mut alibis = HashMap::new();
+        alibis.extend(named_by("closing_signal").map(|rank| (rank, Alibi::Dismissed)));
+        // A process that outlasts its SIGTERM is frozen.
+        alibis.extend(named_by("ignored_signal").map(|rank| (rank, Alibi::None)));
+        let waiting = with("seq").filter_map(|event| event.reporter.rank);
+        alibis.extend(waiting.map(|rank| (rank, Alibi::Waiting)));
+        Self(alibis)
+    }
+
+    pub(super) fn of(&self, rank: u32) -> Alibi {
+        self.0.get(&rank).copied().unwrap_or_default()
+    }
+
+    /// Those of `ranks` that have the weakest alibi.
+    pub(super) fn least_excused(&self, ranks: &[u32]) -> Vec<u32> {
+        let weakest = ranks.iter().map(|&rank| self.of(rank)).min();
+        ranks.iter().copied().filter(|&rank| Some(self.of(rank)) == weakest).collect()
+    }
+}

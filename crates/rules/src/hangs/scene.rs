@@ -1,0 +1,199 @@
+//! Where each rank stood when the dumps were written, and which dumps can be believed.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use ringmedic_model::Job;
+use ringmedic_model::dumps::{Call, Dumps, Extent, Group, Id, Kind, Recording};
+
+use super::trail::Trail;
+
+/// How far apart the clocks of two hosts may be.
+pub(super) const CLOCK_SLACK_NS: u64 = 10_000_000_000;
+
+pub(super) struct Scene<'a> {
+    pub job: &'a Job,
+    pub dumps: &'a Dumps,
+    /// The ranks whose dumps show how the job ended. All others are *unseen*.
+    pub trails: BTreeMap<u32, Trail<'a>>,
+    pub set_aside: BTreeMap<u32, (Flaw, &'a Recording)>,
+    /// Indexed like `dumps.groups`.
+    groups: Vec<GroupView<'a>>,
+}
+
+/// Why a dump does not show where its rank ended up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Flaw {
+    Partial,
+    /// Its peers finished calls that it has not reached, long after it was written.
+    Old,
+    /// The same, but within seconds: it was written while the job ran.
+    Premature,
+}
+
+#[derive(Default)]
+pub(super) struct GroupView<'a> {
+    pub members: Cow<'a, [u32]>,
+    /// The last collective that any seen member finished.
+    pub finished: u32,
+    /// The last collective that any seen member is still in.
+    pub pending: u32,
+    /// Whether its members may number the same collective differently.
+    pub has_mixed_numbers: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn new(job: &'a Job) -> Self {
+        let dumps = &job.artifacts.dumps;
+        let groups = dumps.groups.iter().map(|_| GroupView::default()).collect();
+        let mut scene =
+            Self { job, dumps, trails: BTreeMap::new(), set_aside: BTreeMap::new(), groups };
+        let (whole, partial): (BTreeMap<_, _>, _) = (latest_recordings(dumps).into_iter())
+            .partition(|(_, recording)| recording.extent == Extent::Latest);
+        scene
+            .set_aside
+            .extend(partial.into_iter().map(|(rank, dump)| (rank, (Flaw::Partial, dump))));
+        scene.trails = Trail::of_each(dumps, whole);
+
+        for membership in scene.trails.values().flat_map(|trail| &trail.recording.memberships) {
+            scene.groups[membership.group.index()].has_mixed_numbers |=
+                membership.has_mixed_numbers;
+        }
+        scene.set_aside_earlier_runs();
+        scene.list_members();
+        scene.set_aside_outdated();
+        for (group, progress) in scene.trails.values().flat_map(|trail| &trail.progress) {
+            let view = &mut scene.groups[group.index()];
+            view.finished = view.finished.max(progress.finished);
+            view.pending = view.pending.max(progress.pending);
+        }
+        scene
+    }
+
+    pub(super) fn group(&self, group: Id<Group>) -> &GroupView<'a> {
+        &self.groups[group.index()]
+    }
+
+    pub(super) fn kind(&self, call: &Call) -> Kind {
+        self.dumps.operations[call.operation].kind
+    }
+
+    /// The global rank at the other end of a send or a receive.
+    pub(super) fn peer(&self, call: &Call) -> Option<u32> {
+        let (Kind::Send { peer } | Kind::Receive { peer }) = self.kind(call) else { return None };
+        self.dumps.groups[call.group].ranks.get(peer as usize).copied()
+    }
+
+    /// Whether a seen rank has enqueued a group's collective.
+    pub(super) fn has_entered(&self, trail: &Trail<'_>, group: Id<Group>, sequence: u32) -> bool {
+        let (view, progress) = (self.group(group), trail.progress_in(group));
+        match progress.entered {
+            _ if view.has_mixed_numbers => progress.pending > 0,
+            Some(entered) => entered >= sequence,
+            // It is not in the call, so it is either before it or, like some other member, past it.
+            None => view.finished >= sequence,
+        }
+    }
+
+    /// Whether another member has finished this call, and so every member must have started it.
+    pub(super) fn is_overtaken(&self, call: &Call) -> bool {
+        let view = self.group(call.group);
+        let is_shared = self.kind(call).needs_everyone() || self.kind(call) == Kind::AllToAll;
+        is_shared && !view.has_mixed_numbers && view.finished >= call.sequence
+    }
+
+    /// A restart overwrites only the dumps that it gets to write. One left from before is further
+    /// along than a newer one, or has another default group.
+    fn set_aside_earlier_runs(&mut self) {
+        let mut by_age: Vec<_> = self.trails.values().collect();
+        by_age.sort_by_key(|trail| trail.last_call_ns());
+        let mut newest = vec![None; self.groups.len()];
+        for trail in &by_age {
+            for (group, progress) in &trail.progress {
+                if let Some(reached) = trail.last_call_ns().zip(progress.entered) {
+                    newest[group.index()] = Some(reached);
+                }
+            }
+        }
+        let default_group = |trail: &Trail<'_>| {
+            let mut groups = trail.progress.keys().map(|&group| &self.dumps.groups[group]);
+            groups.find(|group| &*group.name == "0").map(|group| group.ranks.len())
+        };
+        let world_size =
+            by_age.iter().rev().find_map(|trail| default_group(trail)).filter(|&n| n > 0);
+
+        let is_earlier = |trail: &Trail<'_>| {
+            let written = trail.last_call_ns().map(|time| time.saturating_add(CLOCK_SLACK_NS));
+            let is_further = trail.progress.iter().any(|(group, progress)| {
+                let newer = newest[group.index()].zip(written);
+                !self.groups[group.index()].has_mixed_numbers
+                    && newer.is_some_and(|((time, entered), written)| {
+                        written < time && progress.proven > entered
+                    })
+            });
+            let sizes = default_group(trail).zip(world_size);
+            is_further || sizes.is_some_and(|(own, newest)| own != 0 && own != newest)
+        };
+        let earlier = self.trails.iter().filter(|(_, trail)| is_earlier(trail));
+        self.put_aside(earlier.map(|(&rank, _)| (rank, Flaw::Old)).collect());
+    }
+
+    /// A dump is outdated if a peer has finished a call that needs it and that it has not reached.
+    fn set_aside_outdated(&mut self) {
+        let mut proven = vec![0; self.groups.len()];
+        for (group, progress) in self.trails.values().flat_map(|trail| &trail.progress) {
+            if !self.groups[group.index()].has_mixed_numbers {
+                proven[group.index()] = progress.proven.max(proven[group.index()]);
+            }
+        }
+        let mut times: Vec<_> = self.trails.values().filter_map(Trail::last_call_ns).collect();
+        times.sort_unstable();
+        let usual_time = times.get(times.len() / 2).copied().unwrap_or(0);
+
+        let outdated = self.trails.iter().filter(|(_, trail)| {
+            trail.progress.iter().any(|(group, progress)| {
+                progress.entered.is_some_and(|entered| entered < proven[group.index()])
+            })
+        });
+        let with_flaw = outdated.map(|(&rank, trail)| match trail.last_call_ns() {
+            Some(time) if time < usual_time.saturating_sub(CLOCK_SLACK_NS) => (rank, Flaw::Old),
+            _ => (rank, Flaw::Premature),
+        });
+        self.put_aside(with_flaw.collect());
+    }
+
+    fn put_aside(&mut self, ranks: Vec<(u32, Flaw)>) {
+        for (rank, flaw) in ranks {
+            self.set_aside
+                .extend(self.trails.remove(&rank).map(|old| (rank, (flaw, old.recording))));
+        }
+    }
+
+    /// Where no dump lists a group's members, they are the ranks whose dumps mention it.
+    fn list_members(&mut self) {
+        for (&rank, trail) in &self.trails {
+            for &group in trail.progress.keys() {
+                let members = &mut self.groups[group.index()].members;
+                match (&self.dumps.groups[group], self.job.world_size) {
+                    (Group { ranks, .. }, _) if !ranks.is_empty() => {
+                        *members = Cow::Borrowed(ranks)
+                    }
+                    (Group { name, .. }, Some(size)) if &**name == "0" => {
+                        let listed = members.len() as u32;
+                        members.to_mut().extend(listed..size.max(rank + 1));
+                    }
+                    _ => members.to_mut().push(rank),
+                }
+            }
+        }
+    }
+}
+
+/// Of several dumps of one rank, a whole one with the latest call.
+fn latest_recordings(dumps: &Dumps) -> BTreeMap<u32, &Recording> {
+    let mut by_merit: Vec<_> = dumps.recordings.iter().collect();
+    by_merit.sort_by_key(|recording| {
+        (recording.extent == Extent::Latest, recording.calls.last().map(|call| call.created_ns))
+    });
+    by_merit.into_iter().filter_map(|recording| Some((recording.rank?, recording))).collect()
+}

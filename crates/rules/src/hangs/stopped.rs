@@ -1,0 +1,128 @@
+//! Ranks whose own dumps show that they stopped: others wait for them, and they wait for nobody.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use ringmedic_model::dumps::{Call, Group, Id, State};
+
+use super::scene::Scene;
+use super::trail::Trail;
+use super::waits::Waits;
+
+/// How a rank shows that it is the head of a chain of waits, from the surest way down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stop {
+    /// It finished every call that it made, and made no more.
+    Idle,
+    /// Its peers finished several calls with it that it still takes for unfinished. After a CUDA
+    /// error, PyTorch can no longer query its events.
+    Blind,
+    /// Its GPU has not started a call that is running on its peers, nor any other.
+    NeverStarted,
+    /// It is alone, or nearly, in a call that the others finished.
+    LeftBehind,
+    /// Peers that are held at the same point went on enqueueing calls, and it did not.
+    FellSilent,
+    /// It left no dump to say how it stopped.
+    Unseen,
+}
+
+pub(super) fn find(scene: &Scene<'_>, waits: &Waits<'_>) -> BTreeMap<u32, Stop> {
+    let mut stopped = BTreeMap::new();
+    for rank in &waits.awaited {
+        let trail = &scene.trails[rank];
+        let mut overtaken = trail.unfinished.iter().filter(|call| scene.is_overtaken(call));
+        let launch = |call: &Call| (call.group, call.sequence);
+        if trail.unfinished.is_empty() {
+            stopped.insert(*rank, Stop::Idle);
+        } else if overtaken
+            .next()
+            .is_some_and(|one| overtaken.any(|two| launch(one) != launch(two)))
+        {
+            stopped.insert(*rank, Stop::Blind);
+        }
+    }
+    let weaker = [
+        (Stop::NeverStarted, never_started(scene, waits)),
+        (Stop::LeftBehind, left_behind(scene, waits)),
+        (Stop::FellSilent, fell_silent(scene)),
+    ];
+    for (stop, ranks) in weaker {
+        for rank in ranks {
+            stopped.entry(rank).or_insert(stop);
+        }
+    }
+    stopped
+}
+
+/// Only with `TORCH_NCCL_ENABLE_TIMING=1` is any call seen to start.
+fn never_started(scene: &Scene<'_>, waits: &Waits<'_>) -> Vec<u32> {
+    let is_running = |rank: &u32| {
+        scene.trails[rank].front_call().is_some_and(|call| call.state == State::Started)
+    };
+    let held_up = waits.all.iter().filter(|wait| wait.waiters.iter().any(is_running));
+    let needed = held_up.flat_map(|wait| wait.waiters.iter().chain(&wait.awaited));
+    let mut ranks: Vec<u32> = needed.copied().filter(|rank| !is_running(rank)).collect();
+    // The two ends of an exchange are separate waits, and neither awaits the other once enqueued.
+    let exchanges = waits.all.iter().filter(|wait| wait.call.state == State::Started);
+    let peers = exchanges.filter_map(|wait| scene.peer(wait.call));
+    ranks.extend(peers.filter(|peer| scene.trails.contains_key(peer) && !is_running(peer)));
+    ranks
+}
+
+/// A member that froze can leave its neighbour in the ring behind, so none may be unseen.
+fn left_behind(scene: &Scene<'_>, waits: &Waits<'_>) -> Vec<u32> {
+    let mut earliest = BTreeMap::new();
+    for wait in waits.all.iter().filter(|wait| scene.is_overtaken(wait.call)) {
+        earliest.entry(wait.call.group).or_insert(wait);
+    }
+    let few = earliest.into_values().filter(|wait| {
+        let members = scene.group(wait.call.group).members.len();
+        wait.unseen.is_empty() && wait.waiters.len() <= (members / 4).max(1)
+    });
+    few.flat_map(|wait| &wait.waiters)
+        .copied()
+        .filter(|rank| waits.awaited.contains(rank))
+        .collect()
+}
+
+/// Ranks that run the same code and are held by the same call run ahead of it equally far.
+fn fell_silent(scene: &Scene<'_>) -> Vec<u32> {
+    let step = |call: &Call| (&*scene.dumps.operations[call.operation].name, call.sequence);
+    let mut furthest = HashMap::<(Id<Group>, _), (u32, &Trail<'_>)>::new();
+    let positions = || {
+        scene.trails.iter().flat_map(|(&rank, trail)| {
+            let groups =
+                trail.progress.iter().filter(|(id, _)| !scene.group(**id).has_mixed_numbers);
+            groups.filter_map(move |(&group, progress)| {
+                Some((rank, trail, (group, step(trail.unfinished.first()?)), progress.entered?))
+            })
+        })
+    };
+    for (_, trail, position, entered) in positions() {
+        let best = furthest.entry(position).or_insert((entered, trail));
+        if entered > best.0 {
+            *best = (entered, trail);
+        }
+    }
+
+    let (mut silent, mut leading) = (BTreeSet::new(), BTreeSet::new());
+    for (rank, trail, position @ (group, _), entered) in positions() {
+        let (most, twin) = furthest[&position];
+        let mut both = trail.unfinished.iter().zip(&twin.unfinished);
+        if entered < most
+            && trail.unfinished.len() < twin.unfinished.len()
+            && both.all(|(own, twins)| step(own) == step(twins))
+        {
+            silent.insert(rank);
+            if scene.group(group).members.first() == Some(&rank) {
+                leading.insert(rank);
+            }
+        }
+    }
+    // Rank 0, or the first of each group, often has work of its own that waits for the GPU.
+    let is_by_role = silent.len() > 2 && silent == leading;
+    if is_by_role || silent.len() > (scene.trails.len() / 4).max(1) {
+        return Vec::new();
+    }
+    silent.into_iter().filter(|&rank| rank != 0).collect()
+}

@@ -1,0 +1,165 @@
+//! Ranks that left no usable dump. Victims lose dumps too, so such a rank is blamed only when a
+//! call lacks nobody else, and nothing could have held the rank up on its way there.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use ringmedic_model::dumps::{Call, Group, Id, State};
+
+use super::logs::{Alibi, Alibis};
+use super::scene::{Flaw, Scene};
+use super::stopped::Stop;
+use super::waits::{Wait, Waits};
+
+/// How many of a witness's calls are retraced before giving up.
+const LONGEST_RETRACE: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Unseen {
+    pub culprits: BTreeSet<u32>,
+    /// Some wait ends at these, but they may be victims of each other or of a culprit.
+    pub doubtful: BTreeSet<u32>,
+}
+
+pub(super) fn find(scene: &Scene<'_>, waits: &Waits<'_>, stopped: &BTreeMap<u32, Stop>) -> Unseen {
+    let alibis = Alibis::new(scene.job);
+    let loose_ends = waits.all.iter().filter(|wait| {
+        wait.ends_unseen() && !wait.waiters.iter().any(|waiter| stopped.contains_key(waiter))
+    });
+    let mut ends: Vec<(&Wait<'_>, Vec<u32>)> =
+        loose_ends.map(|wait| (wait, alibis.least_excused(&wait.unseen))).collect();
+    if let Some(weakest) = ends.iter().map(|(_, ranks)| alibis.of(ranks[0])).min() {
+        let weakest = if stopped.is_empty() { weakest } else { Alibi::None };
+        ends.retain(|(_, ranks)| alibis.of(ranks[0]) == weakest);
+    }
+
+    let inquiry = Inquiry::new(scene, waits, stopped);
+    let mut culprits = BTreeSet::new();
+    for (wait, ranks) in &ends {
+        if let [rank] = ranks[..]
+            && !scene.is_overtaken(wait.call)
+            && !inquiry.may_be_held_up(rank, wait)
+        {
+            culprits.insert(rank);
+        }
+    }
+    if culprits.is_empty() && stopped.is_empty() {
+        let sets = ends.iter().map(|(_, ranks)| ranks.iter().copied().collect::<BTreeSet<_>>());
+        let at_every_end = sets.reduce(|common, next| &common & &next).unwrap_or_default();
+        culprits.extend(at_every_end.first().filter(|_| at_every_end.len() == 1));
+    }
+    // A rank that dumped moments before the others was running when it did.
+    culprits.retain(|rank| {
+        !matches!(scene.set_aside.get(rank), Some((Flaw::Premature, _)))
+            && alibis.of(*rank) != Alibi::Waiting
+    });
+
+    let unexplained = ends.iter().filter(|(_, ranks)| !ranks.iter().any(|r| culprits.contains(r)));
+    let doubtful = unexplained.flat_map(|(_, ranks)| ranks).copied().collect();
+    Unseen { culprits, doubtful }
+}
+
+/// Works out where an unseen rank can be from the path of a *witness*: a rank that waits for it,
+/// and so runs the same program.
+struct Inquiry<'s, 'a> {
+    scene: &'s Scene<'a>,
+    waits: &'s Waits<'a>,
+    /// The groups of each unseen rank, as far as other dumps list them.
+    groups: HashMap<u32, Vec<Id<Group>>>,
+    /// How many members of each group are unseen or have stopped.
+    troubled: HashMap<Id<Group>, usize>,
+    /// Groups whose collective lacks one unseen rank and nobody else.
+    lacking_one: HashSet<Id<Group>>,
+}
+
+impl<'s, 'a> Inquiry<'s, 'a> {
+    fn new(scene: &'s Scene<'a>, waits: &'s Waits<'a>, stopped: &BTreeMap<u32, Stop>) -> Self {
+        let (mut groups, mut troubled) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        for (group, _) in scene.dumps.groups.iter() {
+            for member in scene.group(group).members.iter() {
+                let is_unseen = !scene.trails.contains_key(member);
+                if is_unseen {
+                    groups.entry(*member).or_default().push(group);
+                }
+                if is_unseen || stopped.contains_key(member) {
+                    *troubled.entry(group).or_default() += 1;
+                }
+            }
+        }
+        let lacking_one = (waits.all.iter())
+            .filter(|wait| wait.ends_unseen() && wait.unseen.len() == 1)
+            .filter(|wait| scene.kind(wait.call).is_collective())
+            .map(|wait| wait.call.group)
+            .collect();
+        Self { scene, waits, groups, troubled, lacking_one }
+    }
+
+    fn may_be_held_up(&self, rank: u32, wait: &Wait<'_>) -> bool {
+        let witness = &self.scene.trails[&wait.waiters[0]];
+        let has_troubled_partner = || {
+            let mut apart =
+                self.groups_of(rank).filter(|group| !witness.progress.contains_key(group));
+            apart.any(|group| self.troubled.get(&group) > Some(&1))
+        };
+        if !self.scene.kind(wait.call).is_collective() {
+            // The witness is another stage of the pipeline, whose path says nothing of this one's.
+            return has_troubled_partner() || !self.neighbours_wait_for(rank, wait.call.group);
+        }
+        let path = &witness.recording.calls[..witness.front.unwrap_or(0)];
+        let finished = path.iter().rev().filter(|call| call.state == State::Completed);
+        let verdict = finished.take(LONGEST_RETRACE).find_map(|call| self.retrace(rank, call));
+        verdict.unwrap_or_else(has_troubled_partner)
+    }
+
+    /// Looks at one of the witness's earlier calls. Says `true` if `rank` may be stuck in its own
+    /// version of it, `false` if it is known to have got this far, and nothing if it could pass.
+    fn retrace(&self, rank: u32, call: &Call) -> Option<bool> {
+        let (scene, kind) = (self.scene, self.scene.kind(call));
+        let is_shared = self.groups_of(rank).any(|group| group == call.group);
+        if is_shared || scene.group(call.group).members.len() < 2 {
+            return (is_shared && kind.needs_everyone()).then_some(false);
+        }
+        // If no dump lists the rank's own group, all of its members are unseen.
+        let Some(own) = self.sibling(rank, call) else { return Some(true) };
+        if kind.is_collective() {
+            return match scene.group(own).finished >= call.sequence {
+                true => kind.needs_everyone().then_some(false),
+                false => (!self.lacking_one.contains(&own)).then_some(true),
+            };
+        }
+
+        let witness_peer = scene.peer(call)?;
+        let place = scene.group(call.group).members.iter().position(|&m| m == witness_peer)?;
+        let peer = scene.group(own).members[place];
+        let Some(trail) = scene.trails.get(&peer) else { return Some(true) };
+        let is_behind =
+            scene.trails.get(&witness_peer).map_or(trail.unfinished.is_empty(), |twin| {
+                trail.progress_in(own).exchanges < twin.progress_in(call.group).exchanges
+            });
+        (is_behind && !self.waits.is_exchanging(own, peer, rank)).then_some(true)
+    }
+
+    /// The group that is to `rank` what the call's group is to the witness.
+    fn sibling(&self, rank: u32, call: &Call) -> Option<Id<Group>> {
+        let shape = |group: Id<Group>| {
+            let members = &self.scene.group(group).members;
+            let stride = members.first().zip(members.get(1)).map(|(one, two)| one.abs_diff(*two));
+            (&self.scene.dumps.groups[group].description, members.len(), stride)
+        };
+        let alike = self.groups_of(rank).filter(|&group| shape(group) == shape(call.group));
+        let expected = self.scene.group(call.group).finished;
+        alike.min_by_key(|&group| self.scene.group(group).finished.abs_diff(expected))
+    }
+
+    /// Whether the stages on both sides of `rank` are trying to reach it.
+    fn neighbours_wait_for(&self, rank: u32, group: Id<Group>) -> bool {
+        let members = &self.scene.group(group).members;
+        let Ok(place) = members.binary_search(&rank) else { return false };
+        let mut neighbours =
+            [place.wrapping_sub(1), place + 1].into_iter().flat_map(|p| members.get(p));
+        neighbours.all(|&neighbour| self.waits.is_exchanging(group, neighbour, rank))
+    }
+
+    fn groups_of(&self, rank: u32) -> impl Iterator<Item = Id<Group>> {
+        self.groups.get(&rank).into_iter().flatten().copied()
+    }
+}

@@ -1,0 +1,113 @@
+//! Calls, ranks and stacks as a reader sees them.
+
+use ringmedic_model::dumps::{Call, Frame, Group, Id, Kind, Recording, State};
+use ringmedic_model::hostlist::{describe, describe_ranks};
+use ringmedic_model::text::command_host;
+use ringmedic_model::{Evidence, Job};
+
+use super::scene::Scene;
+
+const MOST_FRAMES: usize = 6;
+
+/// `rank 3 on gpu01`, or `ranks 3,9` if their hosts are unknown.
+pub(super) fn located(job: &Job, ranks: &[u32]) -> String {
+    let named = describe_ranks(ranks.iter().copied());
+    let hosts: Option<Vec<_>> = ranks.iter().map(|&rank| job.host_of_rank(rank)).collect();
+    hosts.map_or(named.clone(), |hosts| format!("{named} on {}", describe(hosts)))
+}
+
+/// The form of a word that agrees with `items`.
+pub(super) fn agreeing<'w, T>(items: &[T], one: &'w str, several: &'w str) -> &'w str {
+    if items.len() == 1 { one } else { several }
+}
+
+/// A command that prints the stacks of a rank's process, for as long as it lives.
+pub(super) fn stack_command(job: &Job, rank: u32) -> String {
+    let host = command_host(job.host_of_rank(rank).map(|host| &**host));
+    let pid = job.process_of_rank(rank).map_or("PID".to_owned(), |process| process.pid.to_string());
+    format!("ssh {host} py-spy dump --native --pid {pid}")
+}
+
+/// `300,000`.
+fn with_commas(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
+    }
+}
+
+impl Scene<'_> {
+    /// `the default group`, or `TENSOR_MODEL_PARALLEL_GROUP (ranks 8-11)`.
+    pub(super) fn group_name(&self, id: Id<Group>) -> String {
+        let Group { name, description, ranks } = &self.dumps.groups[id];
+        let label = match (&**name, &**description) {
+            ("0", _) => return "the default group".to_owned(),
+            (name, "") => format!("group {name}"),
+            (_, description) => description.to_owned(),
+        };
+        match ranks.is_empty() {
+            true => label,
+            false => format!("{label} ({})", describe_ranks(ranks.iter().copied())),
+        }
+    }
+
+    /// `all_reduce #4 of the default group`, or `a send to rank 3`.
+    pub(super) fn call_name(&self, call: &Call) -> String {
+        let name = self.operation_name(call);
+        match (self.kind(call), self.peer(call)) {
+            (Kind::Send { .. }, Some(peer)) => format!("a send to rank {peer}"),
+            (Kind::Receive { .. }, Some(peer)) => format!("a receive from rank {peer}"),
+            _ => format!("{name} #{} of {}", call.sequence, self.group_name(call.group)),
+        }
+    }
+
+    /// PyTorch's name, without the marks of its internals.
+    pub(super) fn operation_name(&self, call: &Call) -> &str {
+        match self.dumps.operations[call.operation].name.trim_start_matches('_') {
+            "all_reduce_barrier" => "barrier",
+            name => name.trim_end_matches("_base"),
+        }
+    }
+
+    /// `300,000 Float elements`.
+    pub(super) fn payload(&self, call: &Call) -> String {
+        let element_type = &self.dumps.operations[call.operation].element_type;
+        let noun = if call.elements == 1 { "element" } else { "elements" };
+        format!("{} {element_type} {noun}", with_commas(call.elements)).replace("  ", " ")
+    }
+
+    /// An account of one entry of a dump.
+    pub(super) fn entry(&self, recording: &Recording, label: &str, call: &Call) -> Evidence {
+        let state = match call.state {
+            State::Scheduled => "not finished",
+            State::Started => "started, not finished",
+            State::Completed => "finished",
+        };
+        let mut text =
+            format!("{label}: {}, {}, {state}", self.call_name(call), self.payload(call));
+        if let Some(frame) = self.program_frames(call).first() {
+            text += &format!(", from {}:{}", frame.file, frame.line);
+        }
+        Evidence::new(&recording.file, None, &text)
+    }
+
+    /// The stack of a call under a heading, a line each. Nothing if the dump has no stacks.
+    pub(super) fn stack(&self, heading: &str, call: &Call) -> Vec<String> {
+        let frames = self.program_frames(call).iter().take(MOST_FRAMES);
+        let mut lines: Vec<_> = frames
+            .map(|Frame { function, file, line }| format!("  {file}:{line} in {function}"))
+            .collect();
+        if !lines.is_empty() {
+            lines.insert(0, format!("{heading}, innermost frame first:"));
+        }
+        lines
+    }
+
+    /// The frames from the first that is not PyTorch's own.
+    fn program_frames(&self, call: &Call) -> &[Frame] {
+        let frames = &self.dumps.stacks[call.stack];
+        let is_program =
+            |Frame { file, .. }: &Frame| file.ends_with(".py") && !file.contains("/torch/");
+        &frames[frames.iter().position(is_program).unwrap_or(0)..]
+    }
+}
