@@ -1,5 +1,6 @@
 //! What a benchmark reports as it goes.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -39,7 +40,7 @@ pub struct Iteration<'a> {
     pub gpu: Option<Duration>,
 }
 
-/// A result, in the order `Started`, then rows each followed by its wrong values, then `Finished`.
+/// A result. `Started` comes first and `Finished` last; wrong values come before their row.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -102,6 +103,15 @@ pub struct Case {
 pub enum Placement {
     OutOfPlace,
     InPlace,
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::OutOfPlace => "out of place",
+            Self::InPlace => "in place",
+        })
+    }
 }
 
 /// Half a row: a run of like iterations.
@@ -203,6 +213,19 @@ pub enum Pattern {
     /// Each holds what the buffer held before the operation.
     Unwritten,
     Unknown,
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BitFlip { bit: Some(bit) } => write!(f, "bit {bit} is flipped"),
+            Self::BitFlip { bit: None } => f.write_str("one bit is flipped in each"),
+            Self::MissingShare { rank } => write!(f, "rank {rank}'s share is missing"),
+            Self::Stale => f.write_str("stale data from the previous operation"),
+            Self::Unwritten => f.write_str("never written"),
+            Self::Unknown => f.write_str("no known pattern"),
+        }
+    }
 }
 
 /// Which pairs of ranks damage data. A reduction spreads one rank's damage to all, so after wrong

@@ -1,19 +1,33 @@
 //! One process's part in a collective benchmark, with nccl-tests' flags and output.
 //!
-//! [`Flags`] resolve to [`Options`]. Every process of a job then calls [`run`] with a [`Control`]
+//! [`Flags`] resolve to [`Options`]. Every process of a job then calls [`run()`] with a [`Control`]
 //! plane that joins it to the others. It keeps [`Progress`] current for a watchdog, and tells an
 //! [`Observer`] what it measures. This crate starts no process and draws no conclusion.
 //!
 //! A *process* is a member of the control plane. A *rank* is a member of a collective: one for
 //! each process on `tcp`, and one for each GPU on `nccl`.
 
+mod backend;
 mod collective;
 mod control;
+mod data;
 mod element;
 mod error;
 mod event;
+mod group;
+mod mesh;
+mod nccl;
+mod operation;
 mod options;
+mod plan;
 mod progress;
+mod report;
+mod run;
+mod sweep;
+mod tcp;
+mod team;
+#[cfg(test)]
+mod testing;
 
 pub use collective::Collective;
 pub use control::Control;
@@ -23,18 +37,11 @@ pub use event::{
     Audit, Case, Cell, Damage, Device, Event, Header, Iteration, IterationStats, Measurement,
     Observer, Pattern, Placement, Row, Summary, WrongElement, WrongValues,
 };
+pub use nccl::has_gpu;
 pub use options::{
     Average, BackendChoice, BackendKind, Blocking, Flags, Options, Plant, Registration, Roots,
     Sizes, Split, Step, Traffic,
 };
 pub use progress::{Link, Phase, Progress, Snapshot};
-
-/// Runs this process's part of the benchmark. Every process gets the same summary.
-pub fn run(
-    _options: &Options,
-    _control: &mut dyn Control,
-    _progress: &Progress,
-    _observer: &dyn Observer,
-) -> Result<Summary, Error> {
-    Err(Error::Internal("this build has no back end".into()))
-}
+pub use report::Report;
+pub use run::run;

@@ -117,10 +117,7 @@ impl Progress {
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
     }
-}
 
-#[expect(dead_code, reason = "the back ends follow")]
-impl Progress {
     pub(crate) fn check_cancelled(&self) -> Result<(), Error> {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
@@ -153,6 +150,6 @@ impl Progress {
 }
 
 /// Locks a value that is whole at every moment, so that a panic elsewhere cannot have spoilt it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

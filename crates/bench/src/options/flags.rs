@@ -220,6 +220,7 @@ impl Flags {
             (graph && self.per_iter_timing, "-I cannot time the iterations of a graph (-G)"),
             (graph && soak, "--duration cannot time the iterations of a graph (-G)"),
             (graph && self.check_timed, "--check-timed cannot look inside a graph (-G)"),
+            (graph && self.stream_null, "-G cannot capture the null stream (-y 1)"),
             (graph && self.blocking != Blocking::Never, "-z cannot wait inside a graph (-G)"),
             (
                 soak && self.run_cycles == 0,

@@ -1,6 +1,8 @@
 //! The settings of a run: [`Flags`] as typed, and [`Options`] once resolved.
 
 mod flags;
+#[cfg(test)]
+mod tests;
 mod values;
 mod variables;
 
@@ -12,6 +14,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 pub use flags::Flags;
+pub(crate) use flags::refuse_first;
 pub use variables::{Split, Traffic};
 
 use crate::element::write_name;
@@ -138,6 +141,13 @@ impl Sizes {
             Some(next?.max(size.checked_add(1)?))
         };
         std::iter::successors(Some(self.min), next).take_while(move |&size| size <= self.max)
+    }
+
+    pub(crate) fn len(self) -> usize {
+        match self.step {
+            Step::Bytes(bytes) => (self.max - self.min) / bytes.max(1) + 1,
+            Step::Factor(_) => self.iter().count(),
+        }
     }
 }
 

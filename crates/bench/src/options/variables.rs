@@ -86,8 +86,8 @@ impl Split {
 pub enum Traffic {
     /// From 0, the same to all, to 1, in proportion to the distance between the ranks.
     Spread(f64),
-    /// Bytes, by sender and then receiver.
-    Matrix(Vec<Vec<usize>>),
+    /// Bytes by sender and then receiver, already multiplied by `scale`.
+    Matrix { bytes: Vec<Vec<usize>>, scale: f64 },
 }
 
 impl Default for Traffic {
@@ -114,6 +114,7 @@ impl Traffic {
             let (rows, columns) = (lines.len(), row.len());
             Err(format!("not square: {rows} rows, but {columns} columns in row {}", index + 1))
         };
-        lines.iter().enumerate().map(row).collect::<Result<_, _>>().map(Self::Matrix)
+        let bytes = lines.iter().enumerate().map(row).collect::<Result<_, _>>()?;
+        Ok(Self::Matrix { bytes, scale })
     }
 }

@@ -1,0 +1,85 @@
+//! What the sweep needs from whatever carries the data.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::data::Sequence;
+use crate::operation::{Operation, Region};
+use crate::{DataType, Device, Error, Op};
+
+/// The ranks that one thread drives.
+pub(crate) trait Backend {
+    /// Sets what [`start`](Self::start) runs: one operation for each of the thread's ranks.
+    fn load(&mut self, operations: &[Operation]);
+
+    /// Begins the operation, `shift` bytes further into both buffers than its regions say.
+    fn start(&mut self, shift: usize) -> Result<(), Error>;
+
+    /// Returns when all that was begun is complete.
+    fn wait(&mut self) -> Result<(), Error>;
+
+    /// The buffers of the thread's `index`th rank.
+    fn memory(&mut self, index: usize) -> &mut dyn Memory;
+
+    /// None if operations are complete when `start` returns.
+    fn queue(&mut self) -> Option<&mut dyn Queue>;
+}
+
+/// A rank's buffers. Values are made and checked where they lie.
+pub(crate) trait Memory {
+    fn fill(&mut self, region: Region, values: &Sequence) -> Result<(), Error>;
+    fn compare(&mut self, region: Region, values: &Sequence) -> Result<Option<Mismatch>, Error>;
+    fn read(&mut self, region: Region) -> Result<Vec<u8>, Error>;
+    fn write(&mut self, region: Region, bytes: &[u8]) -> Result<(), Error>;
+}
+
+/// The elements of a region that are not as expected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mismatch {
+    pub count: u64,
+    pub first: usize,
+    pub last: usize,
+}
+
+/// What a back end can do because its operations wait in a queue.
+pub(crate) trait Queue {
+    /// Operations begun from here to `end_group` are launched as one.
+    fn begin_group(&mut self) -> Result<(), Error>;
+    fn end_group(&mut self) -> Result<(), Error>;
+
+    /// Has the device note the time when it gets here.
+    fn mark(&mut self) -> Result<(), Error>;
+    /// After a wait, the time from each mark to the next on the slowest rank. Forgets the marks.
+    fn take_intervals(&mut self) -> Result<Vec<Duration>, Error>;
+
+    /// Operations begun from here to `end_capture` do not run until `replay`.
+    fn begin_capture(&mut self) -> Result<(), Error>;
+    fn end_capture(&mut self) -> Result<(), Error>;
+    fn replay(&mut self) -> Result<(), Error>;
+}
+
+/// What one process can do, told to all before any connects.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    pub devices: Vec<Device>,
+    /// The largest size for which there is memory.
+    pub max_bytes: usize,
+    pub datatypes: Vec<DataType>,
+    pub ops: Vec<Op>,
+    pub nccl_version: Option<u32>,
+}
+
+impl Offer {
+    /// An offer of every type and operator.
+    pub(crate) fn new(devices: Vec<Device>, max_bytes: usize) -> Self {
+        Self {
+            devices,
+            max_bytes,
+            datatypes: DataType::value_variants().to_vec(),
+            ops: Op::value_variants().to_vec(),
+            nccl_version: None,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Finds GPUs and libnccl without the help of CUDA's tools.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const FILE: &str = "libnccl.so.2";
+
+/// Whether this host has an NVIDIA GPU, whether or not its driver works.
+pub fn has_gpu() -> bool {
+    // A sandbox may pass the device through and hide the bus.
+    has_gpu_on_bus(Path::new("/sys/bus/pci/devices")) || Path::new("/dev/nvidiactl").exists()
+}
+
+fn has_gpu_on_bus(devices: &Path) -> bool {
+    const NVIDIA: &str = "0x10de";
+    const DISPLAY_CONTROLLER: &str = "0x03";
+    children(devices).any(|device| {
+        let is = |file, id| fs::read_to_string(device.join(file)).is_ok_and(|t| t.starts_with(id));
+        is("vendor", NVIDIA) && is("class", DISPLAY_CONTROLLER)
+    })
+}
+
+/// Loads the library that the user `named`, or else the first that loads from the usual places.
+pub(super) fn first<T>(
+    named: Option<&Path>,
+    load: impl Fn(&Path) -> Result<T, String>,
+) -> Result<T, String> {
+    if let Some(path) = named {
+        // Without a slash, the loader would search for the name.
+        let file = Path::new(".").join(path);
+        let found = if path.is_dir() { in_folder(path) } else { Some(file) };
+        return load(&found.ok_or(format!("--nccl {}: it holds no {FILE}", path.display()))?);
+    }
+    // What the environment points at comes first, as that is what the user's jobs would load.
+    let paths = |name| env::var_os(name).map_or_else(Vec::new, |v| env::split_paths(&v).collect());
+    let chosen = ["LD_LIBRARY_PATH", "NCCL_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .flat_map(paths)
+        .filter(|folder| folder.is_absolute())
+        .filter_map(|folder| in_folder(&folder));
+    let elsewhere = std::iter::once_with(python_package)
+        .flatten()
+        .chain(["/usr/local/cuda".into(), "/usr/local".into()])
+        .filter_map(|folder| in_folder(&folder));
+
+    let mut failures = Vec::new();
+    for file in chosen.chain([FILE.into()]).chain(elsewhere) {
+        match load(&file) {
+            Ok(library) => return Ok(library),
+            Err(why) => failures.push(why),
+        }
+    }
+    Err(format!("{}; name it with --nccl, or `pip install nvidia-nccl-cu12`", failures.join("; ")))
+}
+
+/// The library in `folder`, taken as a library folder, an installation or a Python environment.
+fn in_folder(folder: &Path) -> Option<PathBuf> {
+    let wheels =
+        children(&folder.join("lib")).map(|python| python.join("site-packages/nvidia/nccl/lib"));
+    let plain = ["", "lib", "lib64"].map(|part| folder.join(part));
+    wheels.chain(plain).map(|folder| folder.join(FILE)).find(|file| file.is_file())
+}
+
+/// Where the `python3` on the path has NCCL's wheel.
+fn python_package() -> Option<PathBuf> {
+    let output = Command::new("python3")
+        .args(["-c", "import nvidia.nccl as n; print(list(n.__path__)[0])"])
+        // Python would import from the current folder, which may be anyone's.
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .output()
+        .ok()
+        .filter(|output| output.status.success())?;
+    Some(String::from_utf8(output.stdout).ok()?.trim_end().into())
+}
+
+/// The file that holds the code at `address`: the loader does not say which it took.
+pub(super) fn file_mapped_at(address: usize) -> Option<PathBuf> {
+    fs::read_to_string("/proc/self/maps").ok()?.lines().find_map(|line| {
+        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        Some(line[line.find('/').filter(|_| range.contains(&address))?..].into())
+    })
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(root: &Path, file: &str, text: &str) -> PathBuf {
+        let path = root.join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    #[test]
+    fn only_nvidia_display_controllers_are_gpus() {
+        let bus = tempfile::tempdir().unwrap();
+        let add = |name: &str, vendor, class| {
+            write(bus.path(), &format!("{name}/vendor"), vendor);
+            write(bus.path(), &format!("{name}/class"), class);
+        };
+        add("management-vga", "0x1a03\n", "0x030000\n");
+        add("nvswitch", "0x10de\n", "0x068000\n");
+        assert!(!has_gpu_on_bus(bus.path()));
+        add("h100", "0x10de\n", "0x030200\n");
+        assert!(has_gpu_on_bus(bus.path()));
+    }
+
+    #[test]
+    fn a_named_folder_may_be_a_python_environment() {
+        let venv = tempfile::tempdir().unwrap();
+        let find = || first(Some(venv.path()), |file| Ok(file.to_owned()));
+        assert!(find().unwrap_err().contains("holds no libnccl.so.2"));
+        let wheel = "lib/python3.12/site-packages/nvidia/nccl/lib/libnccl.so.2";
+        let library = write(venv.path(), wheel, "");
+        assert_eq!(find(), Ok(library));
+    }
+
+    #[test]
+    fn code_is_traced_to_its_file() {
+        assert_eq!(file_mapped_at(has_gpu as fn() -> bool as usize), env::current_exe().ok());
+    }
+}

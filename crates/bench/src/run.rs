@@ -1,0 +1,124 @@
+//! Takes one process from its options to a finished sweep.
+
+use std::path::PathBuf;
+
+use crate::backend::Offer;
+use crate::group::Group;
+use crate::mesh::Mesh;
+use crate::plan::Plan;
+use crate::sweep::{Context, Sweep};
+use crate::tcp::{self, Tcp};
+use crate::team::{Leader, Team};
+use crate::{
+    BackendChoice, BackendKind, Control, Error, Event, Header, Observer, Options, Phase, Progress,
+    Summary, has_gpu, nccl,
+};
+
+/// Runs this process's part of the benchmark. Every process gets the same count of failed checks.
+///
+/// With `--share-gpu` it sets `NCCL_HOSTID`, so no other thread may be in C code that reads the
+/// environment when it is called. After an error, exit: GPU work may still be queued.
+pub fn run(
+    options: &Options,
+    control: &mut dyn Control,
+    progress: &Progress,
+    observer: &dyn Observer,
+) -> Result<Summary, Error> {
+    progress.enter(Phase::Setup, None);
+    let group = Group::new(options, control.process(), control.hosts());
+    let mesh = Mesh::new(group.process, control.hosts().len(), progress);
+    let mut leader = Leader::new(control, &mesh, progress);
+    let job = Job { options, group: &group, progress, observer };
+
+    let use_nccl = match options.backend {
+        BackendChoice::Nccl => true,
+        BackendChoice::Tcp => false,
+        BackendChoice::Auto => leader.gather(&has_gpu())?.contains(&true),
+    };
+    if use_nccl { job.run_nccl(leader) } else { job.run_tcp(leader, &mesh) }
+}
+
+struct Job<'a> {
+    options: &'a Options,
+    group: &'a Group,
+    progress: &'a Progress,
+    observer: &'a dyn Observer,
+}
+
+impl Job<'_> {
+    fn run_tcp(&self, mut leader: Leader<'_>, mesh: &Mesh<'_>) -> Result<Summary, Error> {
+        let plan = self.agree(&mut leader, &tcp::offer(self.options, self.group)?, None)?;
+        leader.connect(&tcp::peers(self.options, self.group))?;
+        let mut backend = Tcp::new(mesh, &self.group.members, plan.buffer_len, self.progress)?;
+        let summary =
+            Sweep::new(self.context(&plan), &mut backend, Team::Leader(leader), 0).run()?;
+        self.progress.enter(Phase::Teardown, None);
+        Ok(summary)
+    }
+
+    fn run_nccl(&self, mut leader: Leader<'_>) -> Result<Summary, Error> {
+        let process = nccl::Process::open(self.options, self.group, self.progress)?;
+        let plan = self.agree(&mut leader, &process.offer, Some(process.library_path()))?;
+        leader.connect(&[])?;
+        let mut backends = process.connect(&mut leader, plan.buffer_len)?;
+
+        let context = self.context(&plan);
+        let sweep = |backend: &mut nccl::Nccl<'_>, team: Team<'_>, thread| {
+            let summary = Sweep::new(context, backend, team, thread).run();
+            // The other threads may be waiting for a rank that will now never come.
+            summary.inspect_err(|_| self.progress.cancel())
+        };
+        let outcomes = std::thread::scope(|scope| {
+            let (first, rest) = backends.split_at_mut(1);
+            let threads: Vec<_> = (rest.iter_mut().zip(1..))
+                .map(|(backend, thread)| {
+                    let follower = leader.add_follower();
+                    scope.spawn(move || sweep(backend, Team::Follower(follower), thread))
+                })
+                .collect();
+            let mine = sweep(&mut first[0], Team::Leader(leader), 0);
+            (mine, threads.into_iter().map(nccl::join).collect::<Vec<_>>())
+        });
+        let (mine, others) = outcomes;
+        let cause = others.into_iter().filter_map(Result::err).find(|e| *e != Error::Cancelled);
+        let summary = cause.map_or(mine, Err)?;
+        self.progress.enter(Phase::Teardown, None);
+        backends.into_iter().try_for_each(nccl::Nccl::close)?;
+        Ok(summary)
+    }
+
+    /// Settles what to run with the other processes, and announces it.
+    fn agree(
+        &self,
+        leader: &mut Leader<'_>,
+        offer: &Offer,
+        nccl_path: Option<PathBuf>,
+    ) -> Result<Plan, Error> {
+        offer.devices.iter().for_each(|device| self.observer.device(device));
+        let offers = leader.gather(offer)?;
+        let plan = Plan::new(self.options, self.group, &offers)?;
+        if self.group.process == 0 {
+            let backend = if nccl_path.is_some() { BackendKind::Nccl } else { BackendKind::Tcp };
+            let mut notes = plan.notes.clone();
+            if (self.options.backend, backend) == (BackendChoice::Auto, BackendKind::Tcp) {
+                notes.insert(0, "No host has an NVIDIA GPU, so NCCL is not being tested".into());
+            }
+            self.observer.event(Event::Started(Header {
+                collective: self.options.collective,
+                backend,
+                nccl_version: offer.nccl_version,
+                nccl_path,
+                sizes: plan.sizes,
+                devices: offers.into_iter().flat_map(|offer| offer.devices).collect(),
+                notes,
+            }));
+        }
+        self.progress.enter(Phase::Connect, None);
+        Ok(plan)
+    }
+
+    fn context<'a>(&'a self, plan: &'a Plan) -> Context<'a> {
+        let Self { options, group, progress, observer } = *self;
+        Context { options, plan, group, progress, observer }
+    }
+}

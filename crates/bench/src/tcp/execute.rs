@@ -1,0 +1,149 @@
+//! Runs a schedule over sockets.
+
+use std::ops::Range;
+
+use super::schedule::{Area, At, Message, Schedule, Step, Task};
+use crate::Error;
+use crate::data::Reducer;
+use crate::mesh::{Mesh, Socket};
+
+/// One run of a schedule.
+pub(super) struct Execution<'a> {
+    pub memory: &'a mut [u8],
+    /// Where each [`Area`] starts in `memory`. In place, the input and the output overlap.
+    pub starts: [usize; 5],
+    pub reducer: Option<Reducer>,
+    pub mesh: &'a Mesh<'a>,
+    /// The process of each rank.
+    pub members: &'a [usize],
+}
+
+/// How far the sends, or the receives, have got.
+#[derive(Default)]
+struct Cursor {
+    step: usize,
+    bytes: usize,
+}
+
+impl Cursor {
+    fn next_step(&mut self) {
+        *self = Self { step: self.step + 1, bytes: 0 };
+    }
+}
+
+impl<'a> Execution<'a> {
+    pub(super) fn run(mut self, schedule: &Schedule) -> Result<(), Error> {
+        schedule.before.iter().for_each(|&task| self.perform(task));
+        self.exchange(&schedule.steps, schedule.lead)?;
+        schedule.after.iter().for_each(|&task| self.perform(task));
+        Ok(())
+    }
+
+    /// Sends go in order and so do receives, but neither waits for the other, so that two ranks
+    /// sending more than their sockets hold cannot block each other.
+    fn exchange(&mut self, steps: &[Step], lead: usize) -> Result<(), Error> {
+        let (mut out, mut into) = (Cursor::default(), Cursor::default());
+        let mut waiter = self.mesh.waiter();
+        while out.step.min(into.step) < steps.len() {
+            let open = &steps[..steps.len().min(out.step.min(into.step) + lead + 1)];
+            let before = (out.step, out.bytes, into.step, into.bytes);
+            let (mut to, mut from) = (None, None);
+            if let Some(step) = open.get(out.step) {
+                to = self.send(step, &mut out.bytes)?;
+                if to.is_none() {
+                    out.next_step();
+                }
+            }
+            if let Some(step) = open.get(into.step) {
+                from = self.receive(step, &mut into.bytes)?;
+                if from.is_none() && (step.combine_with.is_none() || out.step > into.step) {
+                    self.combine(step);
+                    into.next_step();
+                }
+            }
+            if before == (out.step, out.bytes, into.step, into.bytes) {
+                waiter.idle(to, from)?;
+            } else {
+                waiter.reset();
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what it can, and returns the socket if more remains.
+    fn send(&self, step: &Step, done: &mut usize) -> Result<Option<&'a Socket>, Error> {
+        let Some(message) = step.send.filter(|message| *done < message.len) else {
+            return Ok(None);
+        };
+        let socket = self.mesh.socket(self.members[message.peer])?;
+        *done += socket.send(&self.memory[self.range(message.at, message.len)][*done..])?;
+        Ok((*done < message.len).then_some(socket))
+    }
+
+    /// Receives what it can, and returns the socket if more is to come.
+    fn receive(&mut self, step: &Step, done: &mut usize) -> Result<Option<&'a Socket>, Error> {
+        let Some(message) = step.receive.filter(|message| *done < message.len) else {
+            return Ok(None);
+        };
+        let socket = self.mesh.socket(self.members[message.peer])?;
+        let landing = self.landing(step, message);
+        *done += socket.receive(&mut self.memory[landing][*done..])?;
+        Ok((*done < message.len).then_some(socket))
+    }
+
+    /// A message goes straight to its place, unless what is there is still needed.
+    fn landing(&self, step: &Step, message: Message) -> Range<usize> {
+        let place = self.range(message.at, message.len);
+        let is_there = |at| self.range(at, 0).start == place.start;
+        let needed = step
+            .combine_with
+            .is_some_and(|with| is_there(with) || step.send.is_some_and(|sent| is_there(sent.at)));
+        if needed { self.range(At(Area::Inbox, 0), message.len) } else { place }
+    }
+
+    fn combine(&mut self, step: &Step) {
+        let (Some(message), Some(with), Some(reducer)) =
+            (step.receive, step.combine_with, self.reducer)
+        else {
+            return;
+        };
+        let total = self.range(message.at, message.len);
+        let (landed, mut other) = (self.landing(step, message), self.range(with, message.len));
+        if other == total {
+            other = landed;
+        } else if landed != total {
+            self.memory.copy_within(landed, total.start);
+        }
+        let (low, high) = self.memory.split_at_mut(total.start.max(other.start));
+        if total.start < other.start {
+            reducer.combine(&mut low[total], &high[..message.len]);
+        } else {
+            reducer.combine(&mut high[..message.len], &low[other]);
+        }
+    }
+
+    fn perform(&mut self, task: Task) {
+        match (task, self.reducer) {
+            (Task::Copy { from, to, len }, _) => {
+                let (from, to) = (self.range(from, len), self.range(to, len));
+                if from != to {
+                    self.memory.copy_within(from, to.start);
+                }
+            }
+            (Task::Scale { at, len, scalar }, Some(reducer)) => {
+                let values = self.range(at, len);
+                reducer.scale(&mut self.memory[values], scalar);
+            }
+            (Task::Divide { at, len }, Some(reducer)) => {
+                let total = self.range(at, len);
+                reducer.divide(&mut self.memory[total]);
+            }
+            (_, None) => {}
+        }
+    }
+
+    fn range(&self, At(area, offset): At, len: usize) -> Range<usize> {
+        let start = self.starts[area as usize] + offset;
+        start..start + len
+    }
+}

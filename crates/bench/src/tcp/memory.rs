@@ -1,0 +1,125 @@
+//! A rank's buffers in host memory.
+
+use memmap2::{Advice, MmapMut};
+
+use super::schedule::Area;
+use crate::backend::{Memory, Mismatch};
+use crate::data::{Sequence, load, store};
+use crate::operation::{Buffer, Region};
+use crate::{Error, Progress};
+
+const HUGE_PAGE: usize = 2 << 20;
+/// The elements filled or checked between signs of life to the watchdog.
+const STRIDE: usize = 1 << 20;
+
+/// The send buffer, the receive buffer and the scratch areas, in one mapping.
+pub(super) struct HostMemory<'a> {
+    pub bytes: MmapMut,
+    buffer_len: usize,
+    progress: &'a Progress,
+}
+
+/// The largest size for which each of `processes` on this host can have its buffers.
+pub(super) fn max_bytes(processes: usize) -> usize {
+    let available = std::fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
+        let line = text.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+        line.trim_end_matches("kB").trim().parse::<usize>().ok()
+    });
+    // Three buffers, and as much as one more left for others.
+    available.map_or(usize::MAX, |kib| kib * 1024 / processes / 4)
+}
+
+impl<'a> HostMemory<'a> {
+    pub(super) fn new(buffer_len: usize, progress: &'a Progress) -> Result<Self, Error> {
+        let buffer_len = buffer_len.next_multiple_of(4096);
+        let len = (3 * buffer_len + 2 * Area::SCRATCH_BYTES).next_multiple_of(HUGE_PAGE);
+        let mut bytes = MmapMut::map_anon(len)
+            .map_err(|error| Error::Internal(format!("cannot allocate {len} bytes: {error}")))?;
+        // Only a hint: a kernel without huge pages refuses it, and is merely slower.
+        let _ = bytes.advise(Advice::HugePage);
+        // Page faults would otherwise fall in timed iterations.
+        for page in bytes[..2 * buffer_len].chunks_mut(HUGE_PAGE) {
+            page.fill(0);
+            progress.step();
+        }
+        Ok(Self { bytes, buffer_len, progress })
+    }
+
+    /// Where each [`Area`] starts, for an operation on these regions moved on by `shift` bytes.
+    pub(super) fn starts(&self, input: Region, output: Region, shift: usize) -> [usize; 5] {
+        let (scaled, work) = (2 * self.buffer_len, 3 * self.buffer_len);
+        let inbox = work + Area::SCRATCH_BYTES;
+        [self.start(input) + shift, self.start(output) + shift, scaled, work, inbox]
+    }
+
+    fn start(&self, region: Region) -> usize {
+        region.byte_offset() + if region.buffer == Buffer::Send { 0 } else { self.buffer_len }
+    }
+
+    fn slice(&mut self, region: Region) -> &mut [u8] {
+        let start = self.start(region);
+        &mut self.bytes[start..start + region.bytes()]
+    }
+
+    /// Calls `visit` with the offset and the bytes of each element.
+    fn each(&mut self, region: Region, visit: impl FnMut(usize, &mut [u8])) {
+        // With the size known to the compiler, an element is one load or store.
+        match region.element_size {
+            1 => self.each_sized::<1>(region, visit),
+            2 => self.each_sized::<2>(region, visit),
+            4 => self.each_sized::<4>(region, visit),
+            _ => self.each_sized::<8>(region, visit),
+        }
+    }
+
+    fn each_sized<const N: usize>(
+        &mut self,
+        region: Region,
+        mut visit: impl FnMut(usize, &mut [u8]),
+    ) {
+        let progress = self.progress;
+        for (offset, element) in self.slice(region).as_chunks_mut::<N>().0.iter_mut().enumerate() {
+            visit(offset, element);
+            if offset.is_multiple_of(STRIDE) {
+                progress.step();
+            }
+        }
+    }
+}
+
+impl Memory for HostMemory<'_> {
+    fn fill(&mut self, region: Region, values: &Sequence) -> Result<(), Error> {
+        self.each(
+            region,
+            #[inline(always)]
+            |offset, element| store(element, values.at(offset)),
+        );
+        Ok(())
+    }
+
+    fn compare(&mut self, region: Region, values: &Sequence) -> Result<Option<Mismatch>, Error> {
+        let mut mismatch = None;
+        self.each(
+            region,
+            #[inline(always)]
+            |offset, element| {
+                if !values.accepts(offset, load(element)) {
+                    let found =
+                        mismatch.get_or_insert(Mismatch { count: 0, first: offset, last: 0 });
+                    found.count += 1;
+                    found.last = offset;
+                }
+            },
+        );
+        Ok(mismatch)
+    }
+
+    fn read(&mut self, region: Region) -> Result<Vec<u8>, Error> {
+        Ok(self.slice(region).to_vec())
+    }
+
+    fn write(&mut self, region: Region, bytes: &[u8]) -> Result<(), Error> {
+        self.slice(region).copy_from_slice(bytes);
+        Ok(())
+    }
+}

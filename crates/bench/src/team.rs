@@ -1,0 +1,126 @@
+//! Barriers and gathers among every working thread of every process.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::mesh::Mesh;
+use crate::{Control, Error, Progress};
+
+/// A process's first thread speaks to other processes for the rest. If one thread fails, its
+/// channels close, and the others fail too rather than wait.
+pub(crate) enum Team<'a> {
+    Leader(Leader<'a>),
+    Follower(Follower),
+}
+
+pub(crate) struct Leader<'a> {
+    control: &'a mut dyn Control,
+    mesh: &'a Mesh<'a>,
+    progress: &'a Progress,
+    followers: Vec<(Receiver<String>, Sender<Gathered>)>,
+}
+
+pub(crate) struct Follower(Sender<String>, Receiver<Gathered>);
+
+/// A JSON list from each process, of a value from each of its threads.
+type Gathered = Arc<Vec<Vec<u8>>>;
+
+impl<'a> Leader<'a> {
+    pub(crate) fn new(
+        control: &'a mut dyn Control,
+        mesh: &'a Mesh<'a>,
+        progress: &'a Progress,
+    ) -> Self {
+        Self { control, mesh, progress, followers: Vec::new() }
+    }
+
+    /// Adds a thread, which must join every barrier and gather from now on.
+    pub(crate) fn add_follower(&mut self) -> Follower {
+        let ((up, from_follower), (to_follower, down)) = (channel(), channel());
+        self.followers.push((from_follower, to_follower));
+        Follower(up, down)
+    }
+
+    /// Returns the value of every thread, in rank order.
+    pub(crate) fn gather<T: Serialize + DeserializeOwned>(
+        &mut self,
+        mine: &T,
+    ) -> Result<Vec<T>, Error> {
+        let mut values = vec![encode(mine)?];
+        values.extend(self.hear_followers()?);
+        let list = format!("[{}]", values.join(",")).into_bytes();
+        let gathered = Arc::new(match self.control.hosts().len() {
+            1 => vec![list],
+            _ => self.progress.in_control(|| self.control.all_gather(&list))?,
+        });
+        self.release_followers(&gathered)?;
+        decode(&gathered)
+    }
+
+    /// Adds direct connections to `peers`. All processes call it.
+    pub(crate) fn connect(&mut self, peers: &[usize]) -> Result<(), Error> {
+        self.mesh.connect(self.control, peers)
+    }
+
+    fn barrier(&mut self) -> Result<(), Error> {
+        self.hear_followers()?;
+        self.mesh.barrier()?;
+        self.release_followers(&Gathered::default())
+    }
+
+    fn hear_followers(&self) -> Result<Vec<String>, Error> {
+        self.followers.iter().map(|(from, _)| from.recv().or(Err(Error::Cancelled))).collect()
+    }
+
+    fn release_followers(&self, gathered: &Gathered) -> Result<(), Error> {
+        self.followers
+            .iter()
+            .try_for_each(|(_, to)| to.send(Arc::clone(gathered)).or(Err(Error::Cancelled)))
+    }
+}
+
+impl Follower {
+    fn meet(&self, value: String) -> Result<Gathered, Error> {
+        self.0.send(value).or(Err(Error::Cancelled))?;
+        self.1.recv().or(Err(Error::Cancelled))
+    }
+}
+
+impl Team<'_> {
+    pub(crate) fn barrier(&mut self) -> Result<(), Error> {
+        match self {
+            Self::Leader(leader) => leader.barrier(),
+            Self::Follower(follower) => follower.meet(String::new()).map(drop),
+        }
+    }
+
+    /// Returns the value of every thread, in rank order.
+    pub(crate) fn gather<T: Serialize + DeserializeOwned>(
+        &mut self,
+        mine: &T,
+    ) -> Result<Vec<T>, Error> {
+        match self {
+            Self::Leader(leader) => leader.gather(mine),
+            Self::Follower(follower) => decode(&follower.meet(encode(mine)?)?),
+        }
+    }
+}
+
+fn encode(value: &impl Serialize) -> Result<String, Error> {
+    serde_json::to_string(value).map_err(|error| Error::Internal(error.to_string()))
+}
+
+fn decode<T: DeserializeOwned>(gathered: &Gathered) -> Result<Vec<T>, Error> {
+    let mut values = Vec::new();
+    for (process, list) in gathered.iter().enumerate() {
+        values.extend(serde_json::from_slice::<Vec<T>>(list).map_err(|error| {
+            Error::Internal(format!(
+                "process {process} is out of step; do its flags differ? {error}"
+            ))
+        })?);
+    }
+    Ok(values)
+}
