@@ -1,9 +1,71 @@
 //! Faults in the state of hardware, and the bandwidth to expect of it.
 
-use crate::rule::Analysis;
+mod bandwidth;
+mod corroborate;
+mod counters;
+mod defect;
+mod gpus;
+mod groups;
+mod nvlink;
+mod parts;
+mod pcie;
+mod peers;
+mod ports;
+mod survey;
+mod topology_file;
+mod traits;
 
-pub(crate) const ANALYSES: &[Analysis] = &[];
+use ringmedic_model::Job;
 
-/// Last word on the candidates before they are ordered: moves blame from hosts to the switch,
-/// rail or NVLink domain that they share, and identifies blamed parts.
-pub(crate) fn refine(_job: &ringmedic_model::Job, _candidates: &mut Vec<crate::Candidate>) {}
+pub(crate) use self::survey::Survey;
+pub(crate) use self::traits::traits;
+use crate::rule::{Analysis, Candidate};
+
+pub(crate) const ANALYSES: &[Analysis] = &[Analysis {
+    rules: &[
+        &ports::DOWN,
+        &ports::SLOW,
+        &ports::UNREADABLE,
+        &counters::RULE,
+        &pcie::NARROW,
+        &pcie::UNRESPONSIVE,
+        &pcie::ACS,
+        &gpus::MEMORY,
+        &gpus::THROTTLED,
+        &gpus::FABRIC,
+        &nvlink::MISSING,
+        &peers::RULE,
+        &topology_file::RULE,
+        &bandwidth::EXPECTED,
+        &bandwidth::LOW,
+        &bandwidth::UNKNOWN,
+        &groups::INCOMPLETE,
+    ],
+    run,
+}];
+
+fn run(job: &Job) -> Vec<Candidate> {
+    let survey = Survey::new(job);
+    let checks = [
+        ports::check,
+        counters::check,
+        pcie::check,
+        gpus::check,
+        nvlink::check,
+        peers::check,
+        topology_file::check,
+        bandwidth::check,
+        groups::check,
+    ];
+    checks.iter().flat_map(|check| check(&survey)).collect()
+}
+
+/// Last word on the candidates before they are ordered: ties errors to the state that explains
+/// them, moves blame from hosts to the switch, rail or NVLink domain that they share, and
+/// identifies blamed parts.
+pub(crate) fn refine(job: &Job, candidates: &mut [Candidate]) {
+    let survey = Survey::new(job);
+    corroborate::join(candidates);
+    groups::move_blame(&survey, candidates);
+    parts::identify(&survey, candidates);
+}

@@ -1,0 +1,147 @@
+//! The bus bandwidth that the links allow, set beside what nccl-tests measured.
+
+mod between;
+mod estimate;
+mod inside;
+mod run;
+mod verdict;
+
+use std::fmt;
+
+use ringmedic_model::hardware::{Inventory, RingPlan};
+use ringmedic_model::text::counted;
+use ringmedic_model::{Evidence, Family, Seen};
+
+use self::between::Usage;
+use self::estimate::Links;
+pub(super) use self::inside::{listed_nvlink, viewed_nvlink};
+use self::run::Run;
+use super::survey::{Machine, Survey};
+use crate::rule::{Candidate, Rule};
+
+pub(super) static EXPECTED: Rule = Rule {
+    id: "bandwidth-expected",
+    family: Family::Topology,
+    title: "The bus bandwidth that the links allow",
+    explanation: "Works out what a GPU can send inside its host and what a host can send to the others, \
+        from NCCL's log, its XML files, or listings of the hardware. The lesser is what a ring reaches. \
+        It is an estimate: NVLS and SHARP add in the switch and can beat it, and nothing is known of \
+        the switches between hosts.",
+};
+
+pub(super) static LOW: Rule = Rule {
+    id: "bandwidth-below-links",
+    family: Family::Topology,
+    title: "nccl-tests measured much less than the links allow",
+    explanation: "The best row is under 70% of what bandwidth-expected works out, at a size large \
+        enough to fill the links. It is advice, since the model cannot see a fabric that is \
+        oversubscribed by design, or other jobs on it.",
+};
+
+pub(super) static UNKNOWN: Rule = Rule {
+    id: "bandwidth-inputs-missing",
+    family: Family::Topology,
+    title: "The evidence does not show what bandwidth to expect",
+    explanation: "The names of GPUs and NICs do not tell how they are wired, so no figure is guessed \
+        from them. This says which input is missing, for a benchmark of at least 128 MiB.",
+};
+
+/// The rate of one kind of link.
+#[derive(Clone)]
+pub(super) struct Limit {
+    link: String,
+    /// In GB/s.
+    pub rate: f64,
+    /// How the rate comes about.
+    working: String,
+    pub evidence: Evidence,
+    /// Whether it is only an upper bound, which healthy hosts may stay far below.
+    is_loose: bool,
+    /// Whether it is NCCL's belief, which a topology file overrides.
+    is_from_nccl: bool,
+}
+
+impl Limit {
+    fn new(link: String, rate: f64, working: String, evidence: &Evidence) -> Self {
+        Self {
+            link,
+            rate,
+            working,
+            evidence: evidence.clone(),
+            is_loose: false,
+            is_from_nccl: false,
+        }
+    }
+
+    fn loose(self) -> Self {
+        Self { is_loose: true, ..self }
+    }
+
+    fn by_nccl(self) -> Self {
+        Self { is_from_nccl: true, ..self }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} = {} GB/s", self.working, figure(self.rate))
+    }
+}
+
+/// A rate to about three digits.
+fn figure(rate: f64) -> String {
+    let scale = if rate < 10.0 {
+        100.0
+    } else if rate < 100.0 {
+        10.0
+    } else {
+        1.0
+    };
+    ((rate * scale).round() / scale).to_string()
+}
+
+fn ring_plan(inventory: &Inventory, gpus: usize) -> Option<&Seen<RingPlan>> {
+    let mut plans = inventory.views().into_iter().filter_map(|view| view.rings.as_ref());
+    plans.find(|plan| plan.value.gpus.is_none_or(|planned| planned == gpus))
+}
+
+pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
+    if !survey.has_job() {
+        return Vec::from_iter(survey.machines.iter().find_map(forecast));
+    }
+    let job = survey.job;
+    let mut runs: Vec<Run<'_>> =
+        job.benchmarks.iter().filter_map(|benchmark| Run::of(job, benchmark)).collect();
+    let Some(widest) = runs.iter().max_by_key(|run| run.ranks) else { return Vec::new() };
+    let (links, ranks, hosts) = (Links::of(survey, widest), widest.ranks, widest.hosts.clone());
+    runs.retain(|run| run.ranks == ranks && run.hosts == hosts);
+    Vec::from_iter(verdict::judge(survey, &links, &runs))
+}
+
+/// What to expect of a host whose wiring is shown without any run.
+fn forecast(machine: &Machine) -> Option<Candidate> {
+    let inventory = &machine.inventory;
+    let listed = inventory.matrix.as_ref().map(|matrix| matrix.value.nvlinks.len());
+    let gpus = Some(listed.unwrap_or(inventory.filed.gpus.len())).filter(|gpus| *gpus > 1)?;
+    let model = inventory.gpus.values().find_map(|gpu| Some(&*gpu.model.as_ref()?.value));
+    let inside = inside::limit(inventory, gpus, model)?;
+    let between = between::limit(inventory, gpus, Usage::default());
+    let mut summary = format!(
+        "With the {} {}, expect a bus bandwidth of up to {} GB/s on one host, set by {}",
+        counted(gpus, "GPU"),
+        machine.place(),
+        figure(inside.rate),
+        inside.link
+    );
+    if let Some(limit) = between.as_ref().filter(|limit| limit.rate < inside.rate) {
+        summary += &format!(", and {} GB/s on many, set by {}", figure(limit.rate), limit.link);
+    }
+    let mut candidate = EXPECTED
+        .advice(summary + ".")
+        .note(format!("Between GPUs: {inside}."))
+        .evidence([&inside.evidence]);
+    if let Some(limit) = between {
+        candidate = candidate.note(format!("Between hosts: {limit}.")).evidence([&limit.evidence]);
+    }
+    Some(candidate)
+}

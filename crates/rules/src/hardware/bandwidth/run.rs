@@ -1,0 +1,98 @@
+//! What a benchmark measured, and how its bus bandwidth relates to the bytes on a link.
+
+use std::collections::BTreeMap;
+
+use ringmedic_model::benchmark::{Benchmark, Program, Row};
+use ringmedic_model::{Job, Name};
+
+/// The best row of a benchmark whose ranks are spread evenly over its hosts.
+pub(super) struct Run<'a> {
+    pub collective: &'a str,
+    pub pattern: Pattern,
+    pub ranks: usize,
+    pub hosts: Vec<&'a Name>,
+    pub gpu_model: Option<&'a str>,
+    pub row: &'a Row,
+    pub busbw: f64,
+    pub largest_size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pattern {
+    AllReduce,
+    /// all_gather, reduce_scatter, broadcast and reduce, which run on rings.
+    Ring,
+    AllToAll,
+    /// It cannot beat a ring, and may use only some of the links.
+    Other,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn of(job: &'a Job, benchmark: &'a Benchmark) -> Option<Self> {
+        let members = benchmark.members.iter().map(|member| (member.rank, &member.host));
+        let mut rank_hosts: BTreeMap<u32, &Name> = members.collect();
+        if rank_hosts.is_empty() {
+            rank_hosts.extend(job.rank_hosts.iter().map(|(rank, host)| (*rank, host)));
+        }
+        let ranks = benchmark.ranks? as usize;
+        let mut counts = BTreeMap::<&Name, usize>::new();
+        rank_hosts.values().for_each(|host| *counts.entry(host).or_default() += 1);
+        let is_even = counts.values().all(|count| count * counts.len() == ranks);
+        if benchmark.program != Program::NcclTests || ranks < 2 || counts.is_empty() || !is_even {
+            return None;
+        }
+        let cells = benchmark.rows.iter().flat_map(|row| {
+            row.measurements().filter_map(move |cell| Some((row, cell.busbw?, cell.algbw?)))
+        });
+        let cells = cells.filter(|(_, busbw, algbw)| busbw.is_finite() && *algbw > 0.0);
+        let (row, busbw, algbw) = cells.max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let collective = benchmark.collective.as_deref();
+        Some(Self {
+            collective: collective.unwrap_or("the benchmark"),
+            pattern: Pattern::of(collective, row, busbw / algbw, ranks as f64)?,
+            ranks,
+            hosts: counts.into_keys().collect(),
+            gpu_model: benchmark.members.first().map(|member| &*member.gpu),
+            row,
+            busbw,
+            largest_size: benchmark.rows.iter().map(|row| row.size).max()?,
+        })
+    }
+
+    pub(super) fn gpus_a_host(&self) -> usize {
+        self.ranks / self.hosts.len()
+    }
+
+    /// The least size that hides start-up at `busbw`: one that lasts ten times the latency of a
+    /// ring, at NCCL's own estimate of about 3 µs a step.
+    pub(super) fn size_to_saturate(&self, busbw: f64) -> u64 {
+        let laps = if self.pattern == Pattern::AllReduce { 2.0 } else { 1.0 };
+        let latency_us = 20.0 + 3.0 * laps * self.ranks as f64;
+        let bytes = 10.0 * latency_us * busbw * 1e3 / laps;
+        (bytes as u64).checked_next_power_of_two().unwrap_or(u64::MAX)
+    }
+}
+
+impl Pattern {
+    /// `factor` is busbw over algbw. One that does not fit the collective means that the ranks
+    /// were split into groups, which is not modelled; nor are gather, scatter and hypercube.
+    fn of(collective: Option<&str>, row: &Row, factor: f64, ranks: f64) -> Option<Self> {
+        let spread = (ranks - 1.0) / ranks;
+        let fits = |expected: f64| (factor / expected - 1.0).abs() < 0.03;
+        let reduces = row.redop.as_deref().is_some_and(|operator| operator != "none");
+        let (pattern, expected) = match collective {
+            Some("all_reduce") => (Self::AllReduce, 2.0 * spread),
+            Some("all_gather" | "reduce_scatter") => (Self::Ring, spread),
+            Some("broadcast" | "reduce") => (Self::Ring, 1.0),
+            Some("alltoall") => (Self::AllToAll, spread),
+            Some("sendrecv") => (Self::Other, 1.0),
+            Some(_) => return None,
+            None if ranks > 2.0 && fits(2.0 * spread) => return Some(Self::AllReduce),
+            None => {
+                let pattern = if reduces { Self::Ring } else { Self::Other };
+                (pattern, if fits(1.0) { 1.0 } else { spread })
+            }
+        };
+        fits(expected).then_some(pattern)
+    }
+}

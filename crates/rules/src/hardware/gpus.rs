@@ -1,0 +1,95 @@
+//! What the driver says is wrong with a GPU.
+
+use ringmedic_model::Family;
+use ringmedic_model::hardware::GpuAlarm;
+
+use super::defect::{Defect, Gravity, Remedy};
+use super::survey::Survey;
+use crate::rule::{Candidate, Rule};
+
+pub(super) static MEMORY: Rule = Rule {
+    id: "gpu-needs-repair",
+    family: Family::Gpu,
+    title: "A GPU has memory errors or needs a reset",
+    explanation: "Reads nvidia-smi -q for uncorrectable ECC errors since the driver was loaded, \
+        failed or pending row remapping, and the driver's own request for a reset. Corrected errors \
+        and lifetime totals are left out, since working GPUs have them.",
+};
+
+pub(super) static THROTTLED: Rule = Rule {
+    id: "gpu-slowdown-active",
+    family: Family::Gpu,
+    title: "A GPU is held back by heat or power",
+    explanation: "Reads the clock event reasons of nvidia-smi -q. The software power cap is left out, \
+        since any busy GPU meets it. Heat shows only under load, so take the listing during a run.",
+};
+
+pub(super) static FABRIC: Rule = Rule {
+    id: "gpu-fabric-not-ready",
+    family: Family::Topology,
+    title: "A GPU has not joined its NVLink fabric",
+    explanation: "Reads the Fabric section of nvidia-smi -q. From Hopper on, a GPU behind an NVSwitch \
+        has no NVLinks until it has registered, which also takes a moment after each boot.",
+};
+
+/// An alarm and the state that it shows, the gravest first.
+type Alarms = &'static [(GpuAlarm, &'static str)];
+
+const CHECKS: &[(Remedy, Gravity, Alarms)] = &[
+    (
+        Remedy {
+            rule: &MEMORY,
+            confirm: "nvidia-smi -q -d ECC,ROW_REMAPPER",
+            fix: "Drain the host and reset the GPU, or reboot. Have the GPU replaced if remapping \
+                  failed, the SRAM threshold is exceeded, or the errors return.",
+        },
+        Gravity::Stops,
+        &[
+            (GpuAlarm::RemappingFailed, "unable to remap a bad row of memory"),
+            (GpuAlarm::SramThresholdExceeded, "past the threshold for uncorrectable SRAM errors"),
+            (GpuAlarm::UncorrectableErrors, "reporting uncorrectable ECC errors"),
+            (GpuAlarm::ResetRequired, "in need of a reset, by the driver's account"),
+            (GpuAlarm::RepairPending, "waiting for a reset to set bad memory aside"),
+        ],
+    ),
+    (
+        Remedy {
+            rule: &THROTTLED,
+            confirm: "nvidia-smi -q -d PERFORMANCE,TEMPERATURE,CLOCK",
+            fix: "Drain the host, since every rank waits for the slowest. Check its cooling for heat, \
+                  and its power supplies for the power brake.",
+        },
+        Gravity::Slows,
+        &[
+            (GpuAlarm::PowerBrake, "throttled by the power brake"),
+            (GpuAlarm::ThermalSlowdown, "throttled by heat"),
+            (GpuAlarm::HardwareSlowdown, "throttled by a hardware slowdown"),
+        ],
+    ),
+    (
+        Remedy {
+            rule: &FABRIC,
+            confirm: "systemctl status nvidia-fabricmanager",
+            fix: "Start Fabric Manager in the driver's version, then reset the GPUs or reboot.",
+        },
+        Gravity::Stops,
+        &[(GpuAlarm::FabricNotReady, "not registered with the NVLink fabric")],
+    ),
+];
+
+pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
+    let report = |(remedy, gravity, alarms): &(Remedy, Gravity, Alarms)| {
+        let mut defects = Vec::new();
+        for machine in &survey.machines {
+            for (address, gpu) in &machine.inventory.gpus {
+                defects.extend(alarms.iter().find_map(|(alarm, state)| {
+                    let evidence = &gpu.alarms.iter().find(|seen| seen.value == *alarm)?.evidence;
+                    let (device, state) = (machine.gpu_name(*address), (*state).to_owned());
+                    Some(Defect { machine, device, state, gravity: *gravity, evidence })
+                }));
+            }
+        }
+        remedy.report(survey, defects)
+    };
+    CHECKS.iter().flat_map(report).collect()
+}

@@ -1,0 +1,169 @@
+//! PCIe links that trained down, devices that left the bus, and ACS.
+
+use std::collections::BTreeMap;
+
+use ringmedic_model::Family;
+use ringmedic_model::hardware::{Inventory, PciAddress, PciDevice, PciKind, PciLink};
+
+use super::defect::{Defect, Gravity, Remedy};
+use super::survey::{Machine, Survey};
+use crate::rule::{Candidate, Rule};
+
+pub(super) static NARROW: Rule = Rule {
+    id: "pcie-link-degraded",
+    family: Family::Topology,
+    title: "A PCIe link runs below what both its ends allow",
+    explanation: "Reads lspci -vvv and nvidia-smi -q for GPUs, RDMA NICs and the switches above them. \
+        A card in a slower or narrower slot is not reported. Where the listing does not show the \
+        slot, the finding is only advice. A GPU's speed is not judged, since it drops when idle.",
+};
+
+pub(super) static UNRESPONSIVE: Rule = Rule {
+    id: "pcie-device-unresponsive",
+    family: Family::Gpu,
+    title: "A GPU or NIC no longer answers on the PCIe bus",
+    explanation: "lspci shows `(rev ff)` and an unknown header type for a device whose configuration \
+        reads as all ones. A laptop's GPU that is powered down looks the same.",
+};
+
+pub(super) static ACS: Rule = Rule {
+    id: "pcie-acs-on",
+    family: Family::Topology,
+    title: "Access Control Services are on above a GPU or NIC",
+    explanation: "Reads the ACSCtl lines of lspci -vvv for the switch ports above GPUs and RDMA NICs. \
+        ACS sends traffic between devices through the CPU, which slows P2P and GPUDirect RDMA and, \
+        with an IOMMU, can hang them. Virtual machines need ACS and many hosts work with it, so it is \
+        given as a cause only for a failure that nothing else explains.",
+};
+
+const NARROW_REMEDY: Remedy = Remedy {
+    rule: &NARROW,
+    confirm: "'sudo lspci -vv | grep -E \"^[0-9a-f]|LnkCap:|LnkSta:\"'",
+    fix: "Reboot to retrain the link. If it stays down, reseat the card and its riser.",
+};
+
+const UNRESPONSIVE_REMEDY: Remedy = Remedy {
+    rule: &UNRESPONSIVE,
+    confirm: "'lspci | grep \"rev ff\"'",
+    fix: "Drain the host and power-cycle it. If the device drops again, check its seating and power.",
+};
+
+const ACS_REMEDY: Remedy = Remedy {
+    rule: &ACS,
+    confirm: "'sudo lspci -vvv | grep ACSCtl'",
+    fix: "If the job passes with NCCL_P2P_DISABLE=1 NCCL_NET_GDR_LEVEL=0, turn ACS off: in the BIOS \
+          (often as VT-d or IOMMU), or after each boot with `setpci -s ADDRESS ECAP_ACS+0x6.w=0000`. \
+          In a virtual machine, ACS stays on and the NICs need ATS.",
+};
+
+pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
+    let machines = || survey.machines.iter();
+    let mut candidates = NARROW_REMEDY.report(survey, machines().flat_map(degraded_links));
+    for (kind, family) in [(PciKind::Gpu, Family::Gpu), (PciKind::Nic, Family::Rdma)] {
+        let defects = machines().flat_map(|machine| unresponsive(machine, kind));
+        let found = UNRESPONSIVE_REMEDY.report(survey, defects);
+        candidates.extend(found.into_iter().map(|candidate| candidate.family(family)));
+    }
+    candidates.extend(ACS_REMEDY.report(survey, machines().flat_map(acs)));
+    candidates
+}
+
+fn is_endpoint(device: &PciDevice) -> bool {
+    matches!(device.kind, PciKind::Gpu | PciKind::Nic)
+}
+
+/// Whether a bridge has a GPU or a NIC somewhere below it.
+fn leads_to_endpoint(inventory: &Inventory, address: PciAddress, bridge: &PciDevice) -> bool {
+    let Some(buses) = &bridge.buses else { return false };
+    let first = PciAddress { bus: *buses.start(), device: 0, function: 0, ..address };
+    (inventory.pci.range(first..))
+        .take_while(|(below, _)| below.domain == address.domain && buses.contains(&below.bus))
+        .any(|(_, device)| is_endpoint(device))
+}
+
+fn device_name(machine: &Machine, address: PciAddress) -> String {
+    let adapters = &machine.inventory.adapters;
+    let adapter = adapters.iter().find(|(_, adapter)| adapter.address == Some(address));
+    adapter.map_or_else(|| machine.gpu_name(address), |(name, _)| name.to_string())
+}
+
+fn degraded_links(machine: &Machine) -> Vec<Defect<'_>> {
+    let inventory = &machine.inventory;
+    let slots: BTreeMap<_, _> = (inventory.pci.iter())
+        .filter_map(|(address, bridge)| {
+            Some(((address.domain, *bridge.buses.as_ref()?.start()), bridge))
+        })
+        .collect();
+    let mut defects = Vec::new();
+    let mut add = |address, state, gravity, evidence| {
+        defects.push(Defect {
+            machine,
+            device: device_name(machine, address),
+            state,
+            gravity,
+            evidence,
+        });
+    };
+    for (address, device) in inventory.pci.iter().filter(|(address, _)| address.function == 0) {
+        let slot = slots.get(&(address.domain, address.bus));
+        // Of a switch, only the port that faces the CPU is judged: it hangs from a root port.
+        let is_switch = device.kind == PciKind::Bridge
+            && slot.is_some_and(|slot| slot.kind == PciKind::RootPort)
+            && leads_to_endpoint(inventory, *address, device);
+        let (Some(link), Some(own_best)) = (&device.link, device.best_link) else { continue };
+        let slot_best = slot.and_then(|slot| slot.best_link);
+        let best = slot_best.map_or(own_best, |slot| PciLink {
+            generation: slot.generation.min(own_best.generation),
+            lanes: slot.lanes.min(own_best.lanes),
+        });
+        let is_slow = device.kind == PciKind::Nic && link.value.generation < best.generation;
+        if (is_endpoint(device) || is_switch) && (is_slow || link.value.lanes < best.lanes) {
+            let (gravity, limit) = match slot_best {
+                Some(_) => (Gravity::Slows, "both ends allow"),
+                None => (Gravity::Minor, "the card allows"),
+            };
+            let state = format!("linked at PCIe {}, where {limit} {best}", link.value);
+            add(*address, state, gravity, &link.evidence);
+        }
+    }
+    let has_link = |address| inventory.pci.get(address).is_some_and(|device| device.link.is_some());
+    for (address, gpu) in inventory.gpus.iter().filter(|(address, _)| !has_link(*address)) {
+        let (Some(lanes), Some(best)) = (&gpu.lanes, gpu.best_link) else { continue };
+        if lanes.value < best.lanes {
+            let state = format!("linked by {} of {} PCIe lanes", lanes.value, best.lanes);
+            add(*address, state, Gravity::Minor, &lanes.evidence);
+        }
+    }
+    defects
+}
+
+fn unresponsive(machine: &Machine, kind: PciKind) -> impl Iterator<Item = Defect<'_>> {
+    let devices = machine.inventory.pci.iter();
+    devices.filter(move |(_, device)| device.is_unresponsive && device.kind == kind).map(
+        move |(address, device)| Defect {
+            machine,
+            device: device_name(machine, *address),
+            state: "no longer answering on the PCIe bus".into(),
+            gravity: Gravity::Stops,
+            evidence: &device.evidence,
+        },
+    )
+}
+
+/// Root ports are left out: what reaches one goes through the CPU with or without ACS.
+fn acs(machine: &Machine) -> impl Iterator<Item = Defect<'_>> {
+    let inventory = &machine.inventory;
+    let bridges = inventory.pci.iter().filter_map(|(address, device)| {
+        let evidence = device.acs.as_ref().filter(|_| device.kind == PciKind::Bridge)?;
+        let matters = device.buses.is_none() || leads_to_endpoint(inventory, *address, device);
+        matters.then(|| (address.to_string(), evidence))
+    });
+    let stray = inventory.stray_acs.iter().map(|line| ("a PCIe device".to_owned(), line));
+    bridges.chain(stray).map(move |(device, evidence)| Defect {
+        machine,
+        device,
+        state: "set for ACS, which sends traffic between GPUs and NICs through the CPU".into(),
+        gravity: Gravity::Doubtful,
+        evidence,
+    })
+}

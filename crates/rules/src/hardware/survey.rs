@@ -1,0 +1,146 @@
+//! The job's listings, gathered by the host that they describe.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ringmedic_model::hardware::{Inventory, PciAddress, PciKind, Source};
+use ringmedic_model::text::command_host;
+use ringmedic_model::{Job, Name, Process};
+
+pub(crate) struct Survey<'a> {
+    pub job: &'a Job,
+    /// Those with a name first, in its order.
+    pub machines: Vec<Machine>,
+    /// The listings that name no host, merged. It stands for a typical host in arithmetic, and
+    /// never leads to blame.
+    pub(super) typical: Inventory,
+    processes: HashMap<&'a str, Vec<&'a Process>>,
+}
+
+pub(crate) struct Machine {
+    pub host: Option<Name>,
+    /// Its name, or else where its listing is.
+    pub label: String,
+    pub inventory: Inventory,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(job: &'a Job) -> Self {
+        let mut named = BTreeMap::<Name, Inventory>::new();
+        let mut unnamed = Vec::new();
+        let mut typical = Inventory::default();
+        for (source, inventory) in &job.artifacts.hardware.inventories {
+            if let Some(host) = host_of(job, source) {
+                named.entry(host).or_default().absorb(inventory.clone());
+                continue;
+            }
+            let label = match source.repeat {
+                0 => source.path.to_string(),
+                earlier => format!("listing {} of {}", earlier + 1, source.path),
+            };
+            typical.absorb(inventory.clone());
+            unnamed.push(Machine { host: None, label, inventory: inventory.clone() });
+        }
+        typical.pci.retain(|_, device| matches!(device.kind, PciKind::Gpu | PciKind::Nic));
+        let named = named.into_iter().map(|(host, inventory)| Machine {
+            label: host.to_string(),
+            host: Some(host),
+            inventory,
+        });
+        let mut processes = HashMap::<_, Vec<_>>::new();
+        for process in &job.processes {
+            processes.entry(&*process.host).or_default().push(process);
+        }
+        Self { job, machines: named.chain(unnamed).collect(), typical, processes }
+    }
+
+    pub(crate) fn machine(&self, host: &str) -> Option<&Machine> {
+        let order = |machine: &Machine| {
+            machine.host.as_deref().map_or(std::cmp::Ordering::Greater, |name| name.cmp(host))
+        };
+        self.machines.binary_search_by(order).ok().map(|index| &self.machines[index])
+    }
+
+    /// A host's own listings, completed by those that name no host.
+    pub(super) fn presumed_inventory(&self, host: &str) -> Inventory {
+        let mut inventory = self.machine(host).map(|m| m.inventory.clone()).unwrap_or_default();
+        inventory.absorb(self.typical.clone());
+        inventory
+    }
+
+    pub(super) fn processes_on(&self, host: &str) -> &[&'a Process] {
+        self.processes.get(host).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the input holds a job, and not only listings.
+    pub(super) fn has_job(&self) -> bool {
+        let job = self.job;
+        !(job.processes.is_empty()
+            && job.events.is_empty()
+            && job.benchmarks.is_empty()
+            && job.series.is_empty()
+            && job.rank_hosts.is_empty()
+            && job.world_size.is_none())
+    }
+
+    /// Whether the job's transport is one that leaves verbs ports unused.
+    pub(super) fn avoids_verbs(&self) -> bool {
+        let networks = self.job.processes.iter().filter_map(|process| process.network.as_ref());
+        let mut networks = networks.peekable();
+        networks.peek().is_some() && networks.all(|network| !network.value.starts_with("IB"))
+    }
+}
+
+/// A file that repeats a listing was written by a loop, so its name and its prompt say nothing of
+/// the later ones.
+fn host_of(job: &Job, source: &Source) -> Option<Name> {
+    match &source.host {
+        _ if source.repeat > 0 => None,
+        Some(host) => Some(job.host_named(host)),
+        None => job.host_in_path(&source.path).cloned(),
+    }
+}
+
+impl Machine {
+    /// `on gpu02`, or `in ibstat.txt`.
+    pub(super) fn place(&self) -> String {
+        format!("{} {}", if self.host.is_some() { "on" } else { "in" }, self.label)
+    }
+
+    /// `command`, run on this host. It must hold no text from the input that is not quoted.
+    pub(super) fn ssh(&self, command: &str) -> String {
+        format!("ssh {} {command}", command_host(self.host.as_deref()))
+    }
+
+    /// nvidia-smi numbers GPUs in the order of their addresses, which only a whole listing shows.
+    pub(super) fn gpu_addresses(&self) -> Option<impl Iterator<Item = PciAddress>> {
+        let Inventory { gpus, gpu_count, .. } = &self.inventory;
+        (gpu_count.as_ref()?.value == gpus.len()).then(|| gpus.keys().copied())
+    }
+
+    /// `GPU3`, or the address where the number is unknown.
+    pub(super) fn gpu_name(&self, address: PciAddress) -> String {
+        let index = self.gpu_addresses().and_then(|mut all| all.position(|other| other == address));
+        index.map_or_else(|| address.to_string(), |index| format!("GPU{index}"))
+    }
+
+    /// `mlx5_0`, or `mlx4_0:2` for an adapter of several ports.
+    pub(super) fn port_name(&self, adapter: &str, number: u32) -> String {
+        match self.inventory.adapters.get(adapter) {
+            Some(known) if known.ports.len() == 1 && number == 1 => adapter.to_owned(),
+            _ => format!("{adapter}:{number}"),
+        }
+    }
+}
+
+/// The value that more than half of `values` have, and how many have it.
+pub(super) fn majority<T: PartialEq + Copy>(values: &[T]) -> Option<(T, usize)> {
+    let (mut leader, mut lead) = (*values.first()?, 0_usize);
+    for value in values {
+        if lead == 0 {
+            leader = *value;
+        }
+        lead = if *value == leader { lead + 1 } else { lead - 1 };
+    }
+    let count = values.iter().filter(|value| **value == leader).count();
+    (count * 2 > values.len()).then_some((leader, count))
+}
