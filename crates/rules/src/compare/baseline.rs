@@ -1,0 +1,113 @@
+//! What changed from a job that worked to one that does not.
+
+use ringmedic_model::text::counted;
+use ringmedic_model::{Action, Confidence, Family, Job, Standing};
+
+use super::changes::{Change, changes};
+use super::slowdown::{Timings, compare_times};
+use crate::rule::{Candidate, Rule};
+
+pub(super) static SLOWER: Rule = Rule {
+    id: "slower-than-baseline",
+    family: Family::Straggler,
+    title: "The job is slower than its baseline",
+    explanation: "Compares the best time of each collective, size and type on the same number of ranks, \
+        and the medians of durations that both programs print. A size counts from 1.2 times as long, or \
+        1.5 under a millisecond, and only beside two neighbours that do too or among the two largest. \
+        The family is that of the likeliest change, which is a lead and no proof.",
+};
+
+pub(super) static CHANGED: Rule = Rule {
+    id: "changed-since-baseline",
+    family: Family::Config,
+    title: "What differs from the baseline",
+    explanation: "Compares transports, NICs, paths, settings, versions, hardware listings and hosts, \
+        wherever both jobs show them. The order is that of how often each breaks a job. It is given as \
+        a possible cause only for a failure that nothing else explains.",
+};
+
+const MOST_NOTES: usize = 12;
+
+/// What changed from a `good` job to a `bad` one. These join the bad job's own candidates.
+pub fn baseline(good: &Job, bad: &Job) -> Vec<Candidate> {
+    let (changes, facts) = changes(good, bad);
+    let timings = compare_times(good, bad);
+    if !timings.slower.is_empty() {
+        return vec![slower(&timings, &changes)];
+    }
+    let times = match timings.compared {
+        0 => {
+            "No times could be compared: that takes the same benchmark on as many ranks.".to_owned()
+        }
+        count => format!("It is no slower than the baseline, over {}.", counted(count, "timing")),
+    };
+    let Some(first) = changes.first() else {
+        let (summary, fix) = match facts {
+            0 => (
+                "This job and the baseline show no facts in common.".to_owned(),
+                "Run both with NCCL_DEBUG=INFO.",
+            ),
+            _ => (
+                format!(
+                    "Nothing changed in the {} that this job and the baseline both show.",
+                    counted(facts, "fact")
+                ),
+                "Look at what logs do not show: the program, its data and the fabric's load.",
+            ),
+        };
+        return vec![
+            CHANGED.found(Standing::Advice, 90, summary).note(times).fix(Action::Collect, fix),
+        ];
+    };
+    let summary = match changes.len() {
+        1 => format!("Since the baseline, {}.", first.text),
+        count => {
+            format!("Since the baseline, {}. That is the likeliest of {count} changes.", first.text)
+        }
+    };
+    // Other hosts, or more of them, are the usual state of a cluster and explain nothing alone.
+    let standing = if first.family.is_some() { Standing::Suspect } else { Standing::Advice };
+    let candidate = CHANGED.found(standing, 60, summary).confidence(Confidence::Possible);
+    vec![with_changes(candidate, &changes).note(times)]
+}
+
+fn slower(timings: &Timings<'_>, changes: &[Change]) -> Candidate {
+    let worst = &timings.slower[0];
+    let lead = match changes.first() {
+        Some(change) => format!("Since then, {}.", change.text),
+        None => "Nothing that both jobs show has changed.".to_owned(),
+    };
+    let summary = format!("Against the baseline, {}. {lead}", worst.text);
+    let mut candidate = SLOWER.found(Standing::Cause, 40, summary).evidence(worst.evidence);
+    let others = timings.slower[1..].iter().take(MOST_NOTES / 2);
+    candidate.finding.notes.extend(others.map(|other| format!("Also, {}.", other.text)));
+    with_changes(candidate, changes)
+}
+
+/// Adds the changes, of which the summary has told the first.
+fn with_changes(mut candidate: Candidate, changes: &[Change]) -> Candidate {
+    let finding = &mut candidate.finding;
+    let others = changes.iter().skip(1).take(MOST_NOTES);
+    finding.notes.extend(others.map(|change| format!("Changed: {}.", change.text)));
+    if let untold @ 1.. = changes.len().saturating_sub(MOST_NOTES + 1) {
+        finding.notes.push(format!("And {}.", counted(untold, "more change")));
+    }
+    finding.suspects = changes.first().map(|change| change.hosts.clone()).unwrap_or_default();
+    finding.blame.settings.extend(changes.first().and_then(|change| change.setting.clone()));
+    let candidate = candidate.evidence(changes.iter().flat_map(|change| &change.evidence));
+    match changes.first().and_then(|change| change.family) {
+        Some(family) => {
+            let action = if family == Family::Config { Action::FixJob } else { Action::FixSite };
+            let fix = if changes.len() == 1 {
+                "Undo the change and run again."
+            } else {
+                "Undo the changes one at a time, in this order."
+            };
+            candidate.family(family).fix(action, fix)
+        }
+        None => candidate.fix(
+            Action::Collect,
+            "Run the job on the baseline's hosts, or find a bad host with `ringmedic hunt`.",
+        ),
+    }
+}
