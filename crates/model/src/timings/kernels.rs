@@ -2,6 +2,9 @@
 
 use super::Call;
 
+/// Times are rounded, so the kernel that a call held up may seem to start just before its end.
+const ROUNDING_US: f64 = 2.0;
+
 /// The kernels of one GPU that do not communicate, in any order.
 #[derive(Debug, Default)]
 pub struct Kernels {
@@ -17,27 +20,31 @@ impl Kernels {
     /// Sorts `calls`, and fills in what the kernels say of each.
     pub fn measure(mut self, calls: &mut [Call]) {
         self.spans_us.sort_unstable_by(|left, right| left.0.total_cmp(&right.0));
+
+        calls.sort_by(|left, right| left.end_us().total_cmp(&right.end_us()));
+        let (mut sweep, mut previous_end_us) = (Sweep::new(&self.spans_us), f64::MIN);
+        for call in calls.iter_mut() {
+            sweep.advance(call.end_us() - ROUNDING_US);
+            let alone_from_us = call.start_us.max(sweep.end_us).max(previous_end_us);
+            call.exposed_us = (call.end_us() - alone_from_us).max(0.0) as f32;
+            previous_end_us = call.end_us();
+        }
+
         calls.sort_by(|left, right| left.start_us.total_cmp(&right.start_us));
-        let (mut starts, mut exposures) = (Sweep::new(&self.spans_us), Sweep::new(&self.spans_us));
-        // Where calls overlap, the time belongs to the earlier.
-        let mut covered_us = f64::MIN;
+        let mut sweep = Sweep::new(&self.spans_us);
         for call in calls {
-            call.busy_before_us = starts.busy_until(call.start_us);
-            call.kernels_before = starts.passed as u32;
-            let from_us = covered_us.max(call.start_us);
-            covered_us = covered_us.max(call.end_us());
-            let before_us = exposures.busy_until(from_us);
-            let hidden_us = exposures.busy_until(covered_us) - before_us;
-            call.exposed_us = (covered_us - from_us - hidden_us).max(0.0) as f32;
+            sweep.advance(call.start_us);
+            call.busy_before_us = sweep.busy_us - (sweep.end_us - call.start_us).max(0.0);
+            call.kernels_before = sweep.passed as u32;
         }
     }
 }
 
-/// Walks forward through sorted spans, counting time that several share only once.
+/// Walks forward through sorted spans.
 struct Sweep<'a> {
     spans_us: &'a [(f64, f64)],
     passed: usize,
-    /// The length of the passed spans together, and where the last of them ends.
+    /// The time that the passed spans cover, and where the last of them ends.
     busy_us: f64,
     end_us: f64,
 }
@@ -47,7 +54,8 @@ impl<'a> Sweep<'a> {
         Self { spans_us, passed: 0, busy_us: 0.0, end_us: f64::MIN }
     }
 
-    fn busy_until(&mut self, time_us: f64) -> f64 {
+    /// Passes the spans that start before `time_us`.
+    fn advance(&mut self, time_us: f64) {
         while let Some(&(start, end)) = self.spans_us.get(self.passed)
             && start < time_us
         {
@@ -55,7 +63,6 @@ impl<'a> Sweep<'a> {
             self.end_us = self.end_us.max(end);
             self.passed += 1;
         }
-        self.busy_us - (self.end_us - time_us).max(0.0)
     }
 }
 
@@ -65,15 +72,15 @@ mod tests {
     use crate::timings::Operation;
 
     #[test]
-    fn time_under_another_kernel_or_an_earlier_call_is_not_exposed() {
+    fn only_the_end_of_a_call_after_all_other_work_is_exposed() {
         let mut kernels = Kernels::default();
-        for (start, duration) in [(40.0, 5.0), (0.0, 20.0), (5.0, 25.0)] {
+        for (start, duration) in [(40.0, 5.0), (0.0, 20.0), (5.0, 25.0), (79.0, 9.0)] {
             kernels.push(start, duration);
         }
         let mut calls = [(50.0, 30.0), (10.0, 50.0), (20.0, 5.0)]
             .map(|(start, duration)| Call::timed(Operation::AllReduce, start, duration));
         kernels.measure(&mut calls);
-        assert_eq!(calls.map(|call| call.exposed_us), [25.0, 0.0, 20.0]);
+        assert_eq!(calls.map(|call| call.exposed_us), [15.0, 0.0, 20.0]);
         assert_eq!(calls.map(|call| call.busy_before_us), [10.0, 20.0, 35.0]);
         assert_eq!(calls.map(|call| call.kernels_before), [2, 2, 3]);
     }

@@ -80,7 +80,8 @@ pub struct Call {
     pub start_us: f64,
     /// Waiting included.
     pub duration_us: f32,
-    /// The part of the duration in which the GPU is not known to have run anything else.
+    /// The end of the duration, from when the GPU had finished everything else: the time for
+    /// which the call held up the rank. Where the other kernels are unknown, all of it.
     pub exposed_us: f32,
     /// How long other kernels ran from the start of the trace to the start of this call.
     pub busy_before_us: f64,

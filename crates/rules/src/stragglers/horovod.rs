@@ -52,7 +52,7 @@ fn judge_timeline(job: &Job, timeline: &Timeline) -> Candidate {
 
     let culprits: Vec<Who> =
         late.iter().map(|&(index, _)| Who::rank(job, first.arrivals[index].rank)).collect();
-    let example = steps[statistics::representative(&behind_us[latest], least_us)];
+    let example = steps[statistics::representative(&behind_us[latest])];
     let evidence = [latest, typical].map(|index| {
         let Arrival { rank, delay_us, line } = example.arrivals[index];
         let (tensor, delay) = (&example.tensor, duration(delay_us.into()));

@@ -19,7 +19,7 @@ const MEDIAN_TO_STANDARD: f64 = 1.4826;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Lateness {
-    /// Over all steps, late or not.
+    /// The [`steady_mean`] of all steps, late or not.
     pub mean_us: f64,
     pub late_steps: usize,
     pub steps: usize,
@@ -45,16 +45,19 @@ pub(super) fn steadily_late(behind_us: &[Vec<f64>], least_us: f64) -> Vec<(usize
     }
     (estimates.iter().zip(behind_us).enumerate())
         .filter(|(_, (estimate, _))| estimate.mean > bar_us.max(estimate.error * STANDARD_ERRORS))
-        .map(|(rank, (_, behind_us))| {
-            let mean_us = mean(behind_us.iter().copied());
+        .map(|(rank, (estimate, behind_us))| {
             let late = behind_us.iter().filter(|&&behind_us| behind_us >= least_us);
-            (rank, Lateness { mean_us, late_steps: late.count(), steps })
+            (rank, Lateness { mean_us: estimate.mean, late_steps: late.count(), steps })
         })
-        .filter(|(_, lateness)| lateness.mean_us > least_us)
         .collect()
 }
 
-/// A mean that no single step can carry, with its standard error.
+/// A mean that no single step can carry.
+pub(super) fn steady_mean(values: &[f64]) -> f64 {
+    Estimate::of(values).mean
+}
+
+/// A mean with its standard error, after the extremes are pulled in to their neighbours.
 struct Estimate {
     mean: f64,
     error: f64,
@@ -66,6 +69,9 @@ impl Estimate {
         values.sort_by(f64::total_cmp);
         // A checkpoint or a garbage collection, on this rank or on the typical one.
         let count = values.len();
+        if count < FEWEST_STEPS {
+            return Self { mean: mean(values), error: 0.0 };
+        }
         values[count - 1] = values[count - 2];
         if count >= CONVINCING_STEPS {
             values[0] = values[1];
@@ -99,15 +105,16 @@ pub(super) fn upper_median(values: impl IntoIterator<Item = f64>) -> f64 {
 ///
 /// `lateness[rank][step]` may have any origin, and there is at least one rank.
 pub(super) fn typical(lateness: &[Vec<f64>]) -> usize {
-    let totals: Vec<f64> = lateness.iter().map(|steps| steps.iter().sum()).collect();
-    let mut ranks: Vec<usize> = (0..totals.len()).collect();
-    ranks.sort_by(|&left, &right| totals[left].total_cmp(&totals[right]));
+    let means: Vec<f64> = lateness.iter().map(|steps| steady_mean(steps)).collect();
+    let mut ranks: Vec<usize> = (0..means.len()).collect();
+    ranks.sort_by(|&left, &right| means[left].total_cmp(&means[right]));
     ranks[(ranks.len() - 1) / 2]
 }
 
-/// Of the steps in which a rank was behind by `least_us`, the middle one: an example that does
-/// not flatter the finding.
-pub(super) fn representative(behind_us: &[f64], least_us: f64) -> usize {
+/// Of the steps in which a rank was behind by half its mean or more, the middle one: an example
+/// that does not flatter the finding.
+pub(super) fn representative(behind_us: &[f64]) -> usize {
+    let least_us = mean(behind_us.iter().copied()) / 2.0;
     let middle_us = lower_median(behind_us.iter().copied().filter(|&step_us| step_us >= least_us));
     behind_us.iter().position(|&step_us| step_us == middle_us).unwrap_or(0)
 }

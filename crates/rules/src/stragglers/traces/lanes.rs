@@ -20,7 +20,7 @@ pub(super) struct Lane {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Shape {
     pub is_point_to_point: bool,
-    group_size: Option<u32>,
+    pub group_size: Option<u32>,
     /// A bit for each that recurs.
     operations: u16,
 }
@@ -39,7 +39,10 @@ pub(super) fn of(trace: &Trace) -> Vec<Lane> {
         (operations != 0).then_some(Lane { shape, group, calls })
     };
     let mut lanes: Vec<Lane> = sorted.into_iter().filter_map(lane).collect();
-    lanes.sort_by_key(|lane| (lane.shape, Reverse(lane.calls.len()), lane.calls[0]));
+    lanes.sort_by_cached_key(|lane| {
+        let largest = lane.calls.iter().map(|&call| trace.calls[call as usize].size).max();
+        (lane.shape, largest.and_then(u64::checked_ilog2), Reverse(lane.calls.len()), lane.calls[0])
+    });
     lanes
 }
 

@@ -1,12 +1,13 @@
 //! Late ranks in traces that time each call.
 //!
 //! The traces are sorted into [`roles`], the calls of one role are [`matching`] row by row and cut
-//! into [`steps`], and [`lateness`] is measured in each.
+//! into [`steps`], and the [`lag`] in each step goes into a [`comparison`].
 
+mod comparison;
+mod lag;
 mod lanes;
-mod lateness;
 mod matching;
-mod overlap;
+mod pairing;
 mod recorder;
 mod report;
 mod roles;
@@ -17,7 +18,7 @@ use std::collections::{BTreeMap, HashMap};
 use ringmedic_model::timings::{Origin, Source, Trace};
 use ringmedic_model::{Job, Name};
 
-use self::lateness::Comparison;
+use self::comparison::Comparison;
 use self::matching::Matched;
 use super::most_telling;
 use crate::rule::Candidate;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ringmedic_model::text::{capitalised, counted, duration};
+use ringmedic_model::text::{capitalised, counted, duration, listed};
 use ringmedic_model::timings::Source;
 use ringmedic_model::{Action, Confidence, Evidence, Job};
 
 use super::Member;
-use super::lateness::Comparison;
+use super::comparison::{Comparison, Split};
 use crate::rule::Candidate;
 use crate::stragglers::culprit::{self, Spent, Who, percent};
 use crate::stragglers::statistics::{self, Lateness, upper_median};
@@ -85,13 +85,12 @@ impl Straggler<'_> {
 
     /// The call of an ordinary late step at which it was latest, here and on a rank that waited.
     fn evidence(&self) -> Vec<Evidence> {
-        let Comparison { matched, steps, behind_us, least_us, .. } = self.comparison;
+        let Comparison { matched, steps, behind_us, .. } = self.comparison;
         let partners: Vec<Vec<usize>> =
             (0..matched.lane_count()).map(|lane| matched.partners(self.member, lane)).collect();
         let duration_us = |member, row| f64::from(matched.call(member, row).duration_us);
-        let examples = steps[statistics::representative(&behind_us[self.member], *least_us)]
-            .clone()
-            .filter_map(|row| {
+        let examples =
+            steps[statistics::representative(&behind_us[self.member])].clone().filter_map(|row| {
                 let partners = partners[matched.lanes[row]].iter().copied();
                 let usual_us =
                     upper_median(partners.clone().map(|partner| duration_us(partner, row)));
@@ -190,11 +189,11 @@ fn nobody_late(
         .advice(format!("None of {ranks} is steadily late in {steps}. {}", split(job, widest)));
     let is_large =
         |time_us: f64| widest.step_us.is_some_and(|step_us| time_us > step_us * LARGE_SHARE);
-    if is_large(widest.moving_us) && widest.moving_us > widest.waiting_us {
+    if is_large(widest.split.moving_us) && widest.split.moving_us > widest.split.waiting_us {
         let fix = "If the job is too slow, look at the network: one slow link holds up every rank \
                    alike. `ringmedic hunt` finds it.";
         Some(advice.fix(Action::Collect, fix))
-    } else if is_large(widest.waiting_us) {
+    } else if is_large(widest.split.waiting_us) {
         let fix = "If the job is too slow, look for what makes a different rank late each time: \
                    uneven batches, data loading or garbage collection.";
         Some(advice.fix(Action::FixJob, fix))
@@ -233,13 +232,19 @@ fn split(job: &Job, comparison: &Comparison<'_>) -> String {
         Some(step_us) => format!("{} ({})", duration(time_us), percent(time_us / step_us)),
         None => duration(time_us),
     };
+    let Split { waiting_us, moving_us, sending_us, .. } = comparison.split;
+    let parts = [
+        (waiting_us, "waiting for other ranks"),
+        (moving_us, "moving data"),
+        (sending_us, "in sends and receives"),
+    ];
+    let parts = parts.into_iter().filter(|&(time_us, _)| time_us > 0.0);
     format!(
-        "In a step of {}{}, {} spends {} waiting for other ranks and {} moving data.",
+        "In a step of {}{}, {} spends {}.",
         counted(comparison.steps[0].len(), "call"),
         comparison.step_us.map(|step_us| format!(" and {}", duration(step_us))).unwrap_or_default(),
         who(job, comparison, comparison.typical).name,
-        part(comparison.waiting_us),
-        part(comparison.moving_us),
+        listed(parts.map(|(time_us, what)| format!("{} {what}", part(time_us)))),
     )
 }
 
