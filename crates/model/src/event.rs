@@ -17,6 +17,10 @@ pub struct Event {
     pub last: Option<Evidence>,
     /// When it first occurred, in seconds since the new year by the reporter's clock.
     pub time: Option<u32>,
+    /// How many lines of its file reported a training step before the first occurrence.
+    pub steps_before: u64,
+    /// How many did after the last, which shows whether the job outlived it.
+    pub steps_after: u64,
 }
 
 impl Event {
@@ -35,7 +39,8 @@ pub enum Message {
     Known(usize),
     /// An `NCCL WARN` that no signature knows. Field: `text`.
     Warning,
-    /// An exception that no signature knows. Fields: `type`, `text`, and `place` if shown.
+    /// An exception that no signature knows. Fields: `type`, `text`, `place` if shown,
+    /// and `in_collective` if it was raised in code that talks to other ranks.
     Exception,
     /// Horovod waits for the subjects. Field: `tensors`.
     Stall,

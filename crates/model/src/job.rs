@@ -68,6 +68,21 @@ pub struct Sightings {
 }
 
 impl Job {
+    /// Adds the hosts and ranks that the artifacts name to those that the logs do.
+    pub fn join_sightings(&mut self) {
+        let sightings = &self.artifacts.sightings;
+        let placed: Vec<_> =
+            sightings.rank_hosts.iter().map(|(rank, host)| (*rank, self.host_named(host))).collect();
+        let named: Vec<Name> = sightings.hosts.iter().map(|host| self.host_named(host)).collect();
+        self.world_size = self.world_size.max(sightings.world_size);
+        // An address that no log explains may well belong to a host that is listed already.
+        let is_listed = !self.hosts.is_empty();
+        self.hosts.extend(named.into_iter().filter(|host| !is_listed || host.parse::<IpAddr>().is_err()));
+        for (rank, host) in placed {
+            self.hosts.insert(self.rank_hosts.entry(rank).or_insert(host).clone());
+        }
+    }
+
     /// The job's own name for a host given by address, in full, or by the name of one of its
     /// interfaces (`gpu07-ib0`). An unknown host keeps its address, or loses its domain.
     pub fn host_named(&self, name_or_address: &str) -> Name {

@@ -1,0 +1,147 @@
+//! Folds the occurrences of each message of each process into one event.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::HashMap;
+use ringmedic_model::event::{Event, Message};
+use ringmedic_model::matcher::{Fields, Matcher};
+use ringmedic_model::Evidence;
+
+use super::segment::{LoggedEvent, Origin};
+
+/// Occurrences that differ in one of these fields are different events.
+const TELLING_FIELDS: [&str; 9] =
+    ["host", "rank", "pid", "local_rank", "peer", "device", "setting", "group", "text"];
+/// Past this many forms of one message from one process, the rest are only counted.
+const MOST_FORMS: u32 = 32;
+const MOST_EVENTS: usize = 200_000;
+const DETAIL_LINES: u32 = 24;
+const MOST_UNFINISHED: usize = 32;
+
+/// One line that holds a message.
+pub(super) struct Occurrence {
+    pub message: Message,
+    pub fields: Fields,
+    pub origin: Origin,
+    pub evidence: Evidence,
+    pub time: Option<u32>,
+    pub segment: usize,
+    /// How many training steps the file had reported by then.
+    pub steps: u64,
+    pub names_tasks: bool,
+}
+
+struct Entry {
+    logged: LoggedEvent,
+    segment: usize,
+    steps_at_last: u64,
+}
+
+pub(super) struct Events<'a> {
+    matcher: &'a Matcher,
+    entries: Vec<Entry>,
+    by_form: HashMap<u64, usize>,
+    /// For a message and process: how many forms it has, and the latest.
+    forms: HashMap<u64, (u32, usize)>,
+    /// Occurrences whose details are yet to come, with the lines left to wait for them.
+    unfinished: Vec<(Occurrence, u32)>,
+    pub is_full: bool,
+}
+
+impl<'a> Events<'a> {
+    pub(super) fn new(matcher: &'a Matcher) -> Self {
+        let (by_form, forms) = Default::default();
+        Self { matcher, entries: Vec::new(), by_form, forms, unfinished: Vec::new(), is_full: false }
+    }
+
+    pub(super) fn record(&mut self, occurrence: Occurrence) {
+        match occurrence.message {
+            Message::Known(index) if !self.matcher.signatures()[index].details.is_empty() => {
+                let repeated = self.unfinished.iter().position(|(earlier, _)| {
+                    earlier.message == occurrence.message && earlier.origin == occurrence.origin
+                });
+                let oldest = (self.unfinished.len() == MOST_UNFINISHED).then_some(0);
+                if let Some(position) = repeated.or(oldest) {
+                    let (earlier, _) = self.unfinished.remove(position);
+                    self.fold(earlier);
+                }
+                self.unfinished.push((occurrence, DETAIL_LINES));
+            }
+            _ => self.fold(occurrence),
+        }
+    }
+
+    /// Offers a line to the messages before it that span several lines.
+    pub(super) fn continue_with(&mut self, line: &[u8], origin: &Origin) {
+        for (occurrence, lines_left) in &mut self.unfinished {
+            let agree = |one: Option<u32>, other| one.zip(other).is_none_or(|(a, b): (_, u32)| a == b);
+            if let Message::Known(signature) = occurrence.message
+                && agree(occurrence.origin.task, origin.task)
+                && agree(occurrence.origin.who.rank, origin.who.rank)
+            {
+                self.matcher.add_details(signature, line, &mut occurrence.fields);
+                *lines_left -= 1;
+            }
+        }
+        while let Some(position) = self.unfinished.iter().position(|(_, left)| *left == 0) {
+            let (occurrence, _) = self.unfinished.remove(position);
+            self.fold(occurrence);
+        }
+    }
+
+    fn fold(&mut self, occurrence: Occurrence) {
+        let Occurrence { message, fields, origin, evidence, time, segment, steps, names_tasks } = occurrence;
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+        (message, &origin, segment).hash(&mut hasher);
+        let speaker = hasher.finish();
+        for (name, value) in fields.iter().filter(|(name, _)| TELLING_FIELDS.contains(&&**name)) {
+            // An unknown message is one form whatever numbers it holds.
+            let kept = value.bytes().filter(|byte| &**name != "text" || !byte.is_ascii_hexdigit());
+            kept.chain([0]).for_each(|byte| hasher.write_u8(byte));
+        }
+        let form = hasher.finish();
+
+        let (forms, latest) = self.forms.get(&speaker).copied().unwrap_or_default();
+        // A launcher speaks for every host, in one form each.
+        let is_exhausted = forms >= MOST_FORMS && origin.who.is_known();
+        if let Some(index) = self.by_form.get(&form).copied().or(is_exhausted.then_some(latest)) {
+            let entry = &mut self.entries[index];
+            entry.logged.event.count += 1;
+            entry.logged.event.last = Some(evidence);
+            entry.steps_at_last = steps;
+            return;
+        }
+        self.is_full = self.entries.len() == MOST_EVENTS;
+        if self.is_full {
+            return;
+        }
+        self.by_form.insert(form, self.entries.len());
+        self.forms.insert(speaker, (forms + 1, self.entries.len()));
+        let event = Event {
+            message,
+            reporter: origin.who,
+            subjects: Vec::new(),
+            fields,
+            count: 1,
+            first: evidence,
+            last: None,
+            time,
+            steps_before: steps,
+            steps_after: 0,
+        };
+        let logged = LoggedEvent { event, task: origin.task, names_tasks };
+        self.entries.push(Entry { logged, segment, steps_at_last: steps });
+    }
+
+    /// Each event with its segment, in the order of the file.
+    pub(super) fn finish(mut self, steps: u64) -> impl Iterator<Item = (usize, LoggedEvent)> {
+        for (occurrence, _) in std::mem::take(&mut self.unfinished) {
+            self.fold(occurrence);
+        }
+        self.entries.sort_by_key(|entry| entry.logged.event.first.line);
+        self.entries.into_iter().map(move |mut entry| {
+            entry.logged.event.steps_after = steps - entry.steps_at_last;
+            (entry.segment, entry.logged)
+        })
+    }
+}

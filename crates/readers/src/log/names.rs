@@ -1,0 +1,27 @@
+//! Stores each name once, however many processes mention it.
+
+use foldhash::HashMap;
+use ringmedic_model::Name;
+use ringmedic_model::text::printable;
+
+const LONGEST_NAME: usize = 400;
+const MOST_NAMES: usize = 1 << 18;
+
+#[derive(Default)]
+pub(crate) struct Names {
+    known: HashMap<Box<[u8]>, Name>,
+}
+
+impl Names {
+    pub(crate) fn get(&mut self, bytes: &[u8]) -> Name {
+        let bytes = &bytes[..bytes.len().min(LONGEST_NAME)];
+        if let Some(name) = self.known.get(bytes) {
+            return name.clone();
+        }
+        let name: Name = printable(&String::from_utf8_lossy(bytes), LONGEST_NAME).into();
+        if self.known.len() < MOST_NAMES {
+            self.known.insert(bytes.into(), name.clone());
+        }
+        name
+    }
+}

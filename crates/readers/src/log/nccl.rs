@@ -1,0 +1,137 @@
+//! What to do with one of NCCL's own lines.
+
+use ringmedic_model::event::{Message, Who};
+use ringmedic_model::process::Stage;
+use ringmedic_model::text::printable;
+
+use super::nccl_info::{InfoLine, Reading};
+use super::nccl_line::{Anchor, Level};
+use super::segment::Origin;
+use super::{Reader, evidence, lines, prefix};
+use crate::hardware;
+
+impl Reader<'_> {
+    /// Where a line that interrupts another begins.
+    pub(super) fn start_of_spliced(&mut self, line: &[u8], anchor: &Anchor) -> usize {
+        let place = (self.segment.index, self.line_number);
+        let found = self.processes.find_or_add(line, anchor, self.names, place);
+        found.map_or(anchor.host, |(_, start)| start)
+    }
+
+    /// Reads `line[start..]`, which holds `anchor`.
+    pub(super) fn nccl_line(&mut self, line: &[u8], start: usize, anchor: &Anchor) {
+        let place = (self.segment.index, self.line_number);
+        let Some((mut index, host_start)) = self.processes.find_or_add(line, anchor, self.names, place)
+        else {
+            return;
+        };
+        let (whole, message) = (&line[start..], &line[anchor.message..]);
+        let (file, number) = (self.file, self.line_number);
+        let info = InfoLine { message, evidence: &|| evidence(file, number, whole) };
+        if info.is_start_of_process() {
+            index = self.restarted(index);
+        }
+        if start < host_start {
+            self.front(&line[start..host_start], index);
+        }
+        let tracked = &mut self.processes.all[index];
+        tracked.last_line = number;
+        let process = &mut tracked.logged.process;
+        match anchor.level {
+            Level::Other => {}
+            Level::Warn => self.message(whole, message, index, Level::Warn),
+            Level::Info => {
+                process.info_lines += 1;
+                process.first_line.get_or_insert_with(info.evidence);
+                let reading = info.apply(process, self.names);
+                self.is_nccl_ready |= process.stage() >= Some(Stage::Ready);
+                match reading {
+                    Reading::Routine => {}
+                    Reading::Joined => self.joined(index),
+                    Reading::Unfamiliar => {
+                        self.hardware_line(&info, index);
+                        self.message(whole, message, index, Level::Info);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A container that is started again has the same host name and pid.
+    fn restarted(&mut self, index: usize) -> usize {
+        let tracked = &self.processes.all[index];
+        let process = &tracked.logged.process;
+        if process.bootstrap.is_none() || process.stage() <= Some(Stage::Loaded) {
+            return index;
+        }
+        let (host, pid) = (process.host.clone(), process.pid);
+        if tracked.segment == self.segment.index {
+            self.cut();
+        }
+        self.processes.add(host, pid, self.segment.index, self.line_number).unwrap_or(index)
+    }
+
+    /// Reads what precedes the host name: prefixes, and perhaps another writer's unfinished line.
+    fn front(&mut self, front: &[u8], index: usize) {
+        let (prefix, rest) = prefix::split(front);
+        if !rest.trim_ascii().is_empty() {
+            return self.interrupted_text(front);
+        }
+        let logged = &mut self.processes.all[index].logged;
+        if logged.process.info_lines > 0 {
+            return;
+        }
+        logged.task = prefix.task;
+        logged.process.ranks = prefix.rank.into_iter().collect();
+        if let Some(alias) = prefix.host.filter(|alias| *alias != logged.process.host.as_bytes()) {
+            self.segment.aliases.insert(self.names.get(alias), logged.process.host.clone());
+        }
+    }
+
+    /// Another process on a GPU that was in use means a new attempt, unless the old ones go on.
+    fn joined(&mut self, index: usize) {
+        let tracked = &self.processes.all[index];
+        let is_finished = tracked.logged.process.stage() == Some(Stage::Closed);
+        if tracked.segment + 1 == self.segment.index && !is_finished {
+            self.segment.overlaps_previous = true;
+        }
+        if let Some(former) = self.processes.take_gpu(index)
+            && !self.tables.has_run()
+        {
+            let newcomer = self.processes.all[index].first_line;
+            if newcomer > self.processes.all[former].last_line {
+                self.cut();
+                self.processes.move_newer(self.processes.all[former].last_line, self.segment.index);
+            }
+        }
+    }
+
+    fn hardware_line(&mut self, info: &InfoLine<'_>, index: usize) {
+        let tracked = &self.processes.all[index];
+        let message = info.message.trim_ascii_start();
+        if tracked.speaks_for_host
+            && hardware::NCCL_OPENINGS.iter().any(|opening| message.starts_with(opening.as_bytes()))
+        {
+            let (host, message) = (&tracked.logged.process.host, String::from_utf8_lossy(info.message));
+            hardware::read_nccl_line(host, &message, info.evidence, &mut self.artifacts.hardware);
+        }
+    }
+
+    fn message(&mut self, line: &[u8], text: &[u8], index: usize, level: Level) {
+        let line = lines::out_of_web_page(line);
+        let (message, fields) = match self.matcher.find(&line, level == Level::Info) {
+            Some(found) => (Message::Known(found.signature), found.fields),
+            None if level == Level::Info => return,
+            None => {
+                let text = printable(String::from_utf8_lossy(text).trim(), 200);
+                (Message::Warning, vec![("text".into(), text)])
+            }
+        };
+        let tracked = &self.processes.all[index];
+        let (process, segment) = (&tracked.logged.process, tracked.segment);
+        let who = Who { host: Some(process.host.clone()), pid: Some(process.pid), rank: None };
+        let mut occurrence = self.occurrence(message, fields, Origin { who, task: None }, &line);
+        occurrence.segment = segment;
+        self.events.record(occurrence);
+    }
+}

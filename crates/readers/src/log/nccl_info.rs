@@ -1,0 +1,254 @@
+//! What `NCCL INFO` lines say about their process.
+
+use std::hash::{BuildHasher, Hash};
+
+use memchr::{memchr, memrchr};
+use ringmedic_model::job::MOST_RANKS;
+use ringmedic_model::process::{Interface, Membership, Nic, Stage};
+use ringmedic_model::{Evidence, Name, Process, Seen, Version};
+
+use super::names::Names;
+use super::scan::{after, contains, digits, hexadecimal, number, regex};
+
+const MOST_SETTINGS: usize = 256;
+const MOST_COMMUNICATORS: usize = 64;
+const MOST_NICS: usize = 64;
+
+/// What else is to be done with a line.
+#[derive(PartialEq)]
+pub(super) enum Reading {
+    /// It was understood, and is no error.
+    Routine,
+    /// The process joined a communicator, which is now its last.
+    Joined,
+    /// A signature may know it.
+    Unfamiliar,
+}
+
+pub(super) struct InfoLine<'a> {
+    pub message: &'a [u8],
+    pub evidence: &'a dyn Fn() -> Evidence,
+}
+
+impl InfoLine<'_> {
+    /// NCCL prints this once in the life of a process.
+    pub(super) fn is_start_of_process(&self) -> bool {
+        self.message.starts_with(b"Bootstrap") && self.message[9..].trim_ascii_start().starts_with(b": Using")
+    }
+
+    pub(super) fn apply(&self, process: &mut Process, names: &mut Names) -> Reading {
+        let message = self.message;
+        let starts = |start: &str| message.starts_with(start.as_bytes());
+        match message.first() {
+            Some(b'C' | b'R') if starts("Channel ") || starts("Ring ") => self.channel(process),
+            Some(b'C') if starts("Connected ") => self.connected(process),
+            Some(b'T') if starts("Trees ") => self.reach(process, Stage::GraphsSearched),
+            Some(b't') if starts("threadThresholds") => self.reach(process, Stage::Tuned),
+            Some(b'B') if starts("Bootstrap timings") => self.reach(process, Stage::Bootstrapped),
+            Some(b'R') if starts("RAS client listening") => self.reach(process, Stage::RingJoined),
+            Some(b'B') if self.is_start_of_process() => self.bootstrap(process, names),
+            Some(b'U') if starts("Using network ") => {
+                self.keep(&mut process.network, || Some(names.get(message[14..].trim_ascii())));
+                self.reach(process, Stage::NetworkChosen);
+            }
+            Some(b'c') if starts("cudaDriverVersion ") => {
+                self.keep(&mut process.cuda_driver, || number(&message[18..]));
+                self.reach(process, Stage::Loaded);
+            }
+            Some(b'c' | b'n' | b'[') if starts("comm 0x") || starts("nccl") || starts("[Rank ") => {
+                return self.communicator(process).unwrap_or(Reading::Unfamiliar);
+            }
+            Some(b'N' | b'R') if starts("NCCL") || starts("RCCL") || starts("NET/IB") => {
+                self.version_setting_or_nics(process, names);
+                return Reading::Unfamiliar;
+            }
+            Some(b'N') if starts("NVLS ") => {
+                process.paths.nvls |= starts("NVLS multicast support is available");
+                return Reading::Unfamiliar;
+            }
+            _ => return self.call(process).unwrap_or(Reading::Unfamiliar),
+        }
+        Reading::Routine
+    }
+
+    fn keep<T>(&self, fact: &mut Option<Seen<T>>, value: impl FnOnce() -> Option<T>) {
+        if fact.is_none() {
+            *fact = value().map(|value| Seen { value, evidence: (self.evidence)() });
+        }
+    }
+
+    fn reach(&self, process: &mut Process, stage: Stage) {
+        if process.stage() < Some(stage) {
+            self.set_stage(process, stage);
+        }
+    }
+
+    fn set_stage(&self, process: &mut Process, value: Stage) {
+        process.stage = Some(Seen { value, evidence: (self.evidence)() });
+    }
+
+    /// `Channel 00/0 : 2[0] -> 3[0] [send] via NET/IB/1/GDRDMA`: most of any log is these.
+    fn channel(&self, process: &mut Process) {
+        let Some(space) = memrchr(b' ', self.message) else { return };
+        let (before, last_word) = (&self.message[..space], &self.message[space + 1..]);
+        let path = match before.ends_with(b" via") {
+            true => last_word,
+            // A ring's order ends in a number; other transports have spaces in their names.
+            false if digits(last_word) == last_word.len() && !last_word.is_empty() => return,
+            false => after(self.message, " via ").unwrap_or_default().trim_ascii_end(),
+        };
+        let paths = &mut process.paths;
+        let transport = match path {
+            [b'P', b'2', b'P', ..] => &mut paths.peer_to_peer,
+            [b'S', b'H', b'M', ..] | [b'd', ..] => &mut paths.shared_memory,
+            [b'N', b'E', b'T', b'/', rest @ ..] => {
+                let Some(slash) = memchr(b'/', rest) else { return };
+                let device = &rest[slash + 1..];
+                paths.network_devices |= number(device).and_then(|n| 1u64.checked_shl(n)).unwrap_or(0);
+                match device.windows(4).any(|word| word == b"/GDR") {
+                    true => &mut paths.network_with_gpudirect,
+                    false => &mut paths.network_without_gpudirect,
+                }
+            }
+            _ => return,
+        };
+        transport.get_or_insert_with(self.evidence);
+        match process.stage() {
+            Some(Stage::Ready) => self.set_stage(process, Stage::ConnectingLate),
+            _ => self.reach(process, Stage::Connecting),
+        }
+    }
+
+    fn connected(&self, process: &mut Process) {
+        if process.stage() >= Some(Stage::Ready) && !self.message.starts_with(b"Connected to") {
+            self.reach(process, Stage::Connected);
+        }
+    }
+
+    /// `Bootstrap: Using eth0:10.0.0.1<0>`, or `Using [0]eth0:10.0.0.1<0> [1]...`.
+    fn bootstrap(&self, process: &mut Process, names: &mut Names) {
+        self.keep(&mut process.bootstrap, || {
+            let found = regex!(r"Using (?:\[0\])?([^:\s]+):([^<&%\s]+)").captures(self.message)?;
+            Some(Interface { name: names.get(&found[1]), address: names.get(&found[2]) })
+        });
+        self.reach(process, Stage::Loaded);
+    }
+
+    fn version_setting_or_nics(&self, process: &mut Process, names: &mut Names) {
+        let (word, rest) = self.message.split_at(memchr(b' ', self.message).unwrap_or(0));
+        if word.len() == 4 {
+            self.keep(&mut process.nccl, || version(self.message));
+        } else if word.starts_with(b"NET/IB") {
+            if rest.starts_with(b" : Using") || rest.starts_with(b" : No device found") {
+                self.keep(&mut process.nics, || Some(nics(rest, names)));
+            }
+        } else if let Some(value) =
+            rest.strip_prefix(b" set by environment to").or(rest.strip_prefix(b" set to"))
+            && process.settings.len() < MOST_SETTINGS
+            && word.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+        {
+            // Only a number is followed by a full stop.
+            let value = value.trim_ascii();
+            let number = value.strip_suffix(b".").filter(|n| n.last().is_some_and(u8::is_ascii_digit));
+            process.settings.entry(names.get(word)).or_insert_with(|| Seen {
+                value: names.get(number.unwrap_or(value)),
+                evidence: (self.evidence)(),
+            });
+        }
+    }
+
+    /// `ncclCommInitRank comm 0x1 rank 3 nranks 8 cudaDev 3 busId c6000 commId 0x2 - Init START`.
+    fn communicator(&self, process: &mut Process) -> Option<Reading> {
+        let rest = after(self.message, "comm 0x")?;
+        let pointer = hexadecimal(rest)?;
+        if contains(rest, " nRanks ") {
+            self.reach(process, Stage::GraphsSearched);
+            return Some(Reading::Routine);
+        }
+        let ending = &rest[memrchr(b'-', rest)? + 1..];
+        let stage = match ending.trim_ascii_start() {
+            [b'I', b'n', b'i', b't', b' ', b'S', ..] => Stage::InitStarted,
+            [b'I', b'n', b'i', b't', b' ', b'C', ..] => Stage::Ready,
+            ending if contains(ending, " COMPLETE") => Stage::Closed,
+            _ => return None,
+        };
+        let field = |name| after(rest, name).and_then(number::<u32>);
+        let (rank, size) = (field(" rank ")?, field(" nranks ")?);
+        if size > MOST_RANKS || rank >= size {
+            return None;
+        }
+        let identity = identity(rest, process);
+        let memberships = &mut process.communicators;
+        let known = memberships.iter().rposition(|member| {
+            (member.pointer, member.rank, member.size) == (pointer, rank, size)
+                && identity.zip(member.communicator).is_none_or(|(new, old)| new == old)
+        });
+        if let Some(known) = known {
+            memberships[known].is_ready |= stage != Stage::InitStarted;
+        } else if memberships.len() < MOST_COMMUNICATORS {
+            memberships.push(Membership {
+                communicator: identity,
+                pointer,
+                rank,
+                size,
+                cuda_device: field(" cudaDev "),
+                bus_id: after(rest, " busId ").and_then(hexadecimal),
+                is_ready: stage != Stage::InitStarted,
+                calls: 0,
+                evidence: (self.evidence)(),
+            });
+        }
+        // With a thread for each GPU, the process is only as far as its slowest.
+        if stage != Stage::Ready || memberships.iter().all(|member| member.is_ready) {
+            self.set_stage(process, stage);
+        }
+        Some(if known.is_none() { Reading::Joined } else { Reading::Routine })
+    }
+
+    /// `AllReduce: opCount 1 sendbuff ... comm 0x1 [nranks=16] stream 0x2`.
+    fn call(&self, process: &mut Process) -> Option<Reading> {
+        let (function, rest) = self.message.split_at(memchr(b':', self.message)?);
+        let rest = rest.strip_prefix(b": opCount ")?;
+        let pointer = after(rest, " comm ").and_then(hexadecimal)?;
+        let member = process.communicators.iter_mut().rfind(|member| member.pointer == pointer);
+        if let Some(member) = member.filter(|_| !matches!(function, b"Send" | b"Recv")) {
+            member.calls += 1;
+        }
+        Some(Reading::Routine)
+    }
+}
+
+/// The version in `NCCL version 2.21.5+cuda12.4` or `RCCL version : 2.26.6-HEAD`.
+pub(super) fn version(text: &[u8]) -> Option<Version> {
+    let rest = after(text, "CCL version")?.trim_ascii_start();
+    let rest = rest.strip_prefix(b":").unwrap_or(rest).trim_ascii_start();
+    let length = rest.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.')).count();
+    let text = str::from_utf8(&rest[..length]).ok()?;
+    // A line that was cut within the number must not pass for another release.
+    Version::leading(text).filter(|_| text.split('.').filter(|part| !part.is_empty()).count() == 3)
+}
+
+/// `[0]mlx5_0:1/IB [1]mlx5_1:1/RoCE`.
+fn nics(text: &[u8], names: &mut Names) -> Vec<Nic> {
+    let nic = |word: &[u8]| {
+        let name_and_rest = after(word.strip_prefix(b"[")?, "]")?;
+        let (name, rest) = name_and_rest.split_at(memchr(b':', name_and_rest)?);
+        let link: Name = names.get(super::scan::host(after(rest, "/")?));
+        Some(Nic { name: names.get(name), port: number(&rest[1..])?, link })
+    };
+    text.split(|byte| *byte == b' ').filter_map(nic).take(MOST_NICS).collect()
+}
+
+/// A split communicator has no `commId`, but its parent, count and colour are common to all members.
+fn identity(fields: &[u8], process: &Process) -> Option<u64> {
+    fn mix(parts: impl Hash) -> u64 {
+        foldhash::fast::FixedState::default().hash_one(parts)
+    }
+    let Some(parent) = after(fields, " parent ").and_then(hexadecimal) else {
+        return after(fields, " commId ").and_then(hexadecimal);
+    };
+    let parent = process.communicators.iter().rfind(|member| member.pointer == parent)?;
+    let count = after(fields, "Count ").and_then(number::<u64>);
+    let colour = after(fields, " color ")?.split(|byte| *byte == b' ').next();
+    Some(mix((parent.communicator?, count, colour)))
+}

@@ -1,0 +1,55 @@
+//! Keeps the lines that follow the opening of a command's output, for that format's reader.
+
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use ringmedic_model::text::printable;
+use ringmedic_model::{Artifacts, Name};
+
+use crate::format::{Passage, PassageLine, TextFormat, text_formats};
+
+const MOST_BYTES: usize = 96 << 20;
+const LONGEST_LINE: usize = 8192;
+
+/// One search for the openings of all formats, and the format of each.
+static OPENINGS: LazyLock<(AhoCorasick, Vec<&TextFormat>)> = LazyLock::new(|| {
+    let (openings, formats): (Vec<&str>, _) = text_formats()
+        .flat_map(|format| format.openings.iter().map(move |opening| (*opening, format)))
+        .unzip();
+    (AhoCorasick::new(openings).expect("the openings are a few constants"), formats)
+});
+
+#[derive(Default)]
+pub(super) struct Passages {
+    lines: Vec<PassageLine>,
+    bytes: usize,
+    /// Each format that was opened, and where in `lines`.
+    opened: Vec<(&'static TextFormat, usize)>,
+}
+
+impl Passages {
+    pub(super) fn read(&mut self, number: u64, body: &[u8], host: Option<&Name>) {
+        let (openings, formats) = &*OPENINGS;
+        for found in openings.find_iter(body) {
+            let format = formats[found.pattern()];
+            if self.opened.iter().all(|(opened, _)| opened.name != format.name) {
+                self.opened.push((format, self.lines.len()));
+            }
+        }
+        if !self.opened.is_empty() && self.bytes < MOST_BYTES {
+            // Tabs separate the columns of some listings, and `printable` would lose them.
+            let text = String::from_utf8_lossy(&body[..body.len().min(LONGEST_LINE)]);
+            let cells: Vec<String> = text.split('\t').map(|cell| printable(cell, LONGEST_LINE)).collect();
+            self.bytes += text.len() + size_of::<PassageLine>();
+            self.lines.push(PassageLine { number, host: host.cloned(), text: cells.join("\t") });
+        }
+    }
+
+    /// Runs the readers, and names the formats that they found.
+    pub(super) fn finish(self, file: &Name, artifacts: &mut Artifacts) -> Vec<&'static str> {
+        let found = self.opened.iter().filter(|(format, start)| {
+            (format.read)(&Passage { file, lines: &self.lines[*start..] }, artifacts)
+        });
+        found.map(|(format, _)| format.name).collect()
+    }
+}

@@ -1,0 +1,96 @@
+//! The processes of one file, and the signs that they belong to a new attempt.
+
+use foldhash::HashMap;
+use ringmedic_model::process::Membership;
+use ringmedic_model::{Name, Process};
+
+use super::names::Names;
+use super::nccl_line::Anchor;
+use super::scan::number;
+use super::segment::LoggedProcess;
+
+const MOST_PROCESSES: usize = 1 << 17;
+
+pub(super) struct Tracked {
+    pub logged: LoggedProcess,
+    pub segment: usize,
+    pub first_line: u64,
+    pub last_line: u64,
+    /// Whether it is the first of its host. The others would only repeat what it says of hardware.
+    pub speaks_for_host: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Processes {
+    pub all: Vec<Tracked>,
+    /// By `host:pid`.
+    latest: HashMap<Box<[u8]>, usize>,
+    hosts: foldhash::HashSet<Name>,
+    /// The last process to start a communicator on each GPU of each host.
+    gpu_holders: HashMap<(Name, u64), usize>,
+}
+
+impl Processes {
+    /// The process at `anchor`, and where its host name really starts.
+    pub(super) fn find_or_add(
+        &mut self,
+        line: &[u8],
+        anchor: &Anchor,
+        names: &mut Names,
+        (segment, line_number): (usize, u64),
+    ) -> Option<(usize, usize)> {
+        if let Some(index) = self.latest.get(&line[anchor.host..anchor.pid_end]) {
+            return Some((*index, anchor.host));
+        }
+        // Another writer's unfinished line may be glued to the front of the name.
+        let mut later_starts = (anchor.host + 1..anchor.host_end)
+            .filter(|start| !(line[start - 1].is_ascii_digit() && line[*start].is_ascii_digit()));
+        let glued = later_starts.find_map(|start| Some((*self.latest.get(&line[start..anchor.pid_end])?, start)));
+        glued.or_else(|| {
+            let host = names.get(&line[anchor.host..anchor.host_end]);
+            let pid = number(&line[anchor.host_end + 1..])?;
+            Some((self.add(host, pid, segment, line_number)?, anchor.host))
+        })
+    }
+
+    /// Starts a process, in place of any earlier one of that host and pid.
+    pub(super) fn add(&mut self, host: Name, pid: u32, segment: usize, line: u64) -> Option<usize> {
+        let index = Some(self.all.len()).filter(|index| *index < MOST_PROCESSES)?;
+        self.latest.insert(format!("{host}:{pid}").into_bytes().into(), index);
+        self.all.push(Tracked {
+            speaks_for_host: self.hosts.insert(host.clone()),
+            logged: LoggedProcess { process: Process { host, pid, ..Process::default() }, task: None },
+            segment,
+            first_line: line,
+            last_line: line,
+        });
+        Some(index)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.all.len() == MOST_PROCESSES
+    }
+
+    /// Gives a process the GPU of the communicator that it has just joined. Returns the former
+    /// holder if that was of the same segment and yet of another communicator.
+    pub(super) fn take_gpu(&mut self, index: usize) -> Option<usize> {
+        let Tracked { logged: LoggedProcess { process, .. }, segment, .. } = &self.all[index];
+        let [joined] = process.communicators.as_slice() else { return None };
+        let gpu = joined.bus_id.or(joined.cuda_device.map(u64::from))?;
+        let former = self.gpu_holders.insert((process.host.clone(), gpu), index)?;
+        let is_same_run = |held: &Membership| match joined.communicator {
+            Some(_) => held.communicator == joined.communicator,
+            None => held.rank != joined.rank,
+        };
+        let holder = &self.all[former];
+        (holder.segment == *segment && !holder.logged.process.communicators.iter().any(is_same_run))
+            .then_some(former)
+    }
+
+    /// Moves the processes that first spoke after `line` into `segment`.
+    pub(super) fn move_newer(&mut self, line: u64, segment: usize) {
+        for tracked in self.all.iter_mut().rev().take_while(|tracked| tracked.first_line > line) {
+            tracked.segment = segment;
+        }
+    }
+}

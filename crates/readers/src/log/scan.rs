@@ -1,0 +1,51 @@
+//! Small parsers over bytes.
+
+use memchr::memmem;
+
+/// How many digits `text` starts with.
+pub(super) fn digits(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+/// The decimal number that `text` starts with.
+pub(super) fn number<T: TryFrom<u64>>(text: &[u8]) -> Option<T> {
+    let digits = Some(&text[..digits(text)]).filter(|digits| (1..=19).contains(&digits.len()))?;
+    digits.iter().fold(0u64, |sum, digit| sum * 10 + u64::from(digit - b'0')).try_into().ok()
+}
+
+/// The hexadecimal number that `text` starts with, with or without `0x`.
+pub(super) fn hexadecimal(text: &[u8]) -> Option<u64> {
+    let text = text.strip_prefix(b"0x").unwrap_or(text);
+    let length = text.iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
+    u64::from_str_radix(str::from_utf8(&text[..length]).ok()?, 16).ok()
+}
+
+/// What follows the first `marker` in `text`.
+pub(super) fn after<'a>(text: &'a [u8], marker: &str) -> Option<&'a [u8]> {
+    memmem::find(text, marker.as_bytes()).map(|at| &text[at + marker.len()..])
+}
+
+pub(super) fn contains(text: &[u8], marker: &str) -> bool {
+    after(text, marker).is_some()
+}
+
+pub(super) fn is_host_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.')
+}
+
+/// The host name that `text` starts with, which may be empty.
+pub(super) fn host(text: &[u8]) -> &[u8] {
+    &text[..text.iter().take(253).take_while(|byte| is_host_byte(**byte)).count()]
+}
+
+/// Declares a regular expression over bytes that is compiled on first use.
+macro_rules! regex {
+    ($pattern:expr) => {{
+        static REGEX: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
+            let built = regex::bytes::RegexBuilder::new($pattern).unicode(false).build();
+            built.expect("the pattern is a constant")
+        });
+        &*REGEX
+    }};
+}
+pub(crate) use regex;

@@ -1,0 +1,199 @@
+//! The output of nccl-tests and of the OSU benchmarks.
+
+pub(crate) mod json;
+mod osu;
+mod rows;
+
+use ringmedic_model::benchmark::{Benchmark, Member, Program};
+use ringmedic_model::job::MOST_RANKS;
+use ringmedic_model::{Evidence, Name, Seen};
+
+use self::rows::Rows;
+use crate::log::Names;
+use crate::log::scan::regex;
+
+const MOST_RUNS: usize = 1 << 14;
+const MOST_ROWS: usize = 1 << 18;
+const COLLECTIVES: [&str; 11] = [
+    "all_reduce", "all_gather", "reduce_scatter", "alltoallv", "alltoall", "broadcast", "reduce",
+    "gather", "scatter", "sendrecv", "hypercube",
+];
+
+pub(crate) enum TableLine {
+    Member { host: Name, pid: u32, rank: u32 },
+    Other,
+}
+
+/// The runs of one segment. There are several if copies of the program ran side by side.
+#[derive(Default)]
+pub(crate) struct Tables {
+    runs: Vec<Benchmark>,
+    rows: Rows,
+    /// The size of the whole file's tables, which is bounded.
+    row_count: usize,
+    /// The collective that was announced for the next run.
+    announced: Option<String>,
+    /// Whether the last run's `nThread` line has been read. A banner may come before it.
+    has_parameters: bool,
+    osu_columns: Option<osu::Columns>,
+}
+
+/// A line without its comment sign, which a web page may have eaten anyway.
+fn uncommented(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"#").unwrap_or(text).trim_ascii_start()
+}
+
+/// Whether `text` can be the first line of a run of nccl-tests.
+pub(crate) fn starts_run(text: &[u8]) -> bool {
+    let text = uncommented(text);
+    ["nThread ", "Collective test starting", "nccl-tests version", "rccl-tests version"]
+        .iter()
+        .any(|opening| text.starts_with(opening.as_bytes()))
+}
+
+/// The collective in a program's name, such as `/opt/all_reduce_perf_mpi`.
+fn collective_in(program: &str) -> Option<String> {
+    let name = program.rsplit('/').next()?;
+    COLLECTIVES.iter().find(|collective| name.contains(**collective)).map(ToString::to_string)
+}
+
+impl Tables {
+    pub(crate) fn has_run(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
+    /// Whether a header starts a later run, rather than a copy that runs beside the last.
+    pub(crate) fn is_run_over(&self, has_failed: bool, may_be_a_copy: bool) -> bool {
+        let Some(last) = self.runs.last() else { return has_failed };
+        if !self.has_parameters && last.rows.is_empty() {
+            return false;
+        }
+        let has_ended = has_failed || self.runs.iter().all(|run| run.failed_checks.is_some());
+        match last.members.as_slice() {
+            [first, .., other] if (&first.host, first.pid) != (&other.host, other.pid) => first.rank != other.rank,
+            [_] => false,
+            _ => has_ended && !may_be_a_copy,
+        }
+    }
+
+    pub(crate) fn read(
+        &mut self,
+        text: &[u8],
+        evidence: &dyn Fn() -> Evidence,
+        names: &mut Names,
+    ) -> Option<TableLine> {
+        let text = uncommented(text);
+        match text.first()? {
+            b'0'..=b'9' | b'-' => self.figures(text, evidence)?,
+            b'N' if text.starts_with(b"N/A") => self.figures(text, evidence)?,
+            b'R' if text.starts_with(b"Rank ") => return self.member(text, names),
+            b'n' | b'r' | b'C' if starts_run(text) => self.header(text, evidence),
+            b's' if text.starts_with(b"size ") => self.rows.set_columns(str::from_utf8(text).ok()?)?,
+            b'O' if text.starts_with(b"Out of bounds values") => self.footer(text, evidence)?,
+            b'O' if text.starts_with(b"OSU ") => {
+                let collective = osu::collective(&String::from_utf8_lossy(text));
+                self.start(Benchmark { collective, program: Program::Osu, ..Benchmark::default() });
+            }
+            b'S' if text.starts_with(b"Size ") => {
+                self.runs.last().filter(|run| run.program == Program::Osu)?;
+                self.osu_columns = osu::Columns::new(&String::from_utf8_lossy(text));
+            }
+            _ => return None,
+        }
+        Some(TableLine::Other)
+    }
+
+    fn start(&mut self, run: Benchmark) {
+        self.osu_columns = None;
+        self.has_parameters = false;
+        if self.runs.len() < MOST_RUNS {
+            self.runs.push(run);
+        }
+    }
+
+    fn header(&mut self, text: &[u8], evidence: &dyn Fn() -> Evidence) {
+        let continues = self.runs.last().is_some_and(|run| run.header.is_some() && run.rows.is_empty());
+        if !continues || self.has_parameters {
+            self.start(Benchmark { header: Some(evidence()), ..Benchmark::default() });
+        }
+        self.has_parameters |= text.starts_with(b"nThread ");
+        if text.starts_with(b"Collective") {
+            self.announced = collective_in(&String::from_utf8_lossy(text));
+        }
+        let collective = self.announced.clone();
+        self.current().collective = collective;
+    }
+
+    /// The last run of nccl-tests, which starts here if the input lacks its header.
+    fn current(&mut self) -> &mut Benchmark {
+        if self.runs.is_empty() || (self.runs.len() < MOST_RUNS && self.is_last_closed()) {
+            self.start(Benchmark::default());
+        }
+        let last = self.runs.len() - 1;
+        &mut self.runs[last]
+    }
+
+    fn is_last_closed(&self) -> bool {
+        self.runs.last().is_some_and(|run| run.failed_checks.is_some() || run.program == Program::Osu)
+    }
+
+    fn member(&mut self, text: &[u8], names: &mut Names) -> Option<TableLine> {
+        let shape = regex!(r"^Rank +(\d+) +(?:Group +\d+ +)?Pid +(\d+) +on +([\w.-]+) +device +\d+(?: +\[[^\]]*\])? *(.*)");
+        let found = shape.captures(text)?;
+        let number = |group: usize| str::from_utf8(&found[group]).ok()?.parse::<u32>().ok();
+        let (rank, pid) = (number(1).filter(|rank| *rank < MOST_RANKS)?, number(2)?);
+        let host = names.get(found[3].split(|byte| *byte == b'.').next()?);
+        let run = self.current();
+        run.ranks = run.ranks.max(Some(rank + 1));
+        if run.members.len() < MOST_RANKS as usize {
+            run.members.push(Member { rank, host: host.clone(), pid, gpu: names.get(&found[4]) });
+        }
+        Some(TableLine::Member { host, pid, rank })
+    }
+
+    fn figures(&mut self, text: &[u8], evidence: &dyn Fn() -> Evidence) -> Option<()> {
+        let text = str::from_utf8(text).ok().filter(|_| self.row_count < MOST_ROWS)?;
+        if let Some(row) = self.osu_columns.as_ref().and_then(|columns| columns.row(text, evidence)) {
+            self.row_count += 1;
+            self.runs.last_mut()?.rows.push(row);
+            return Some(());
+        }
+        let complete = self.rows.read(text, evidence)?;
+        self.row_count += complete.len();
+        self.current().rows.extend(complete);
+        Some(())
+    }
+
+    fn footer(&mut self, text: &[u8], evidence: &dyn Fn() -> Evidence) -> Option<()> {
+        let found = regex!(r": *(\d+) *(OK|FAILED)?").captures(text)?;
+        let value = str::from_utf8(&found[1]).ok()?.parse().ok()?;
+        let is_open = |run: &Benchmark| run.failed_checks.is_none() && run.program != Program::Osu;
+        if self.runs.iter().filter(|run| is_open(run)).count() <= 1 {
+            self.flush_rows();
+        }
+        let run = match self.runs.iter().position(is_open) {
+            Some(oldest) => &mut self.runs[oldest],
+            None => self.current(),
+        };
+        run.failed_checks = Some(Seen { value, evidence: evidence() });
+        run.unfinished_size = None;
+        Some(())
+    }
+
+    fn flush_rows(&mut self) {
+        let (halves, unfinished_size) = self.rows.flush();
+        if !halves.is_empty() || unfinished_size.is_some() {
+            let run = self.current();
+            run.rows.extend(halves);
+            run.rows.sort_by_key(|row| row.evidence.line);
+            run.unfinished_size = unfinished_size;
+        }
+    }
+
+    /// The runs so far, after which new ones begin.
+    pub(crate) fn take(&mut self) -> Vec<Benchmark> {
+        self.flush_rows();
+        let next = Self { row_count: self.row_count, ..Self::default() };
+        std::mem::replace(self, next).runs
+    }
+}
