@@ -74,6 +74,10 @@ pub struct Measurement {
     pub wrong: Option<u64>,
     /// The largest deviation from the right value, which nccl-tests printed before 2.13.
     pub error: Option<f64>,
+    /// The median, 99th percentile and longest of single iterations, where `bench` timed each.
+    pub p50_us: Option<f64>,
+    pub p99_us: Option<f64>,
+    pub max_us: Option<f64>,
     #[serde(skip)]
     pub iterations: Option<Iterations>,
 }

@@ -71,13 +71,17 @@ impl Job {
     /// Adds the hosts and ranks that the artifacts name to those that the logs do.
     pub fn join_sightings(&mut self) {
         let sightings = &self.artifacts.sightings;
-        let placed: Vec<_> =
-            sightings.rank_hosts.iter().map(|(rank, host)| (*rank, self.host_named(host))).collect();
+        let placed: Vec<_> = sightings
+            .rank_hosts
+            .iter()
+            .map(|(rank, host)| (*rank, self.host_named(host)))
+            .collect();
         let named: Vec<Name> = sightings.hosts.iter().map(|host| self.host_named(host)).collect();
         self.world_size = self.world_size.max(sightings.world_size);
         // An address that no log explains may well belong to a host that is listed already.
         let is_listed = !self.hosts.is_empty();
-        self.hosts.extend(named.into_iter().filter(|host| !is_listed || host.parse::<IpAddr>().is_err()));
+        self.hosts
+            .extend(named.into_iter().filter(|host| !is_listed || host.parse::<IpAddr>().is_err()));
         for (rank, host) in placed {
             self.hosts.insert(self.rank_hosts.entry(rank).or_insert(host).clone());
         }
@@ -108,14 +112,15 @@ impl Job {
 
     /// The host of the job that a file's path names, as `gpu07/dmesg.txt` and `ibstat.gpu07` do.
     pub fn host_in_path(&self, path: &str) -> Option<&Name> {
-        let mut named = self.hosts.iter().filter(|host| {
-            path.match_indices(&***host).any(|(start, _)| {
-                let (before, after) = (&path[..start], &path[start + host.len()..]);
-                !before.ends_with(char::is_alphanumeric)
-                    && !after.starts_with(char::is_alphanumeric)
-            })
-        });
-        named.next().filter(|_| named.next().is_none())
+        let gaps = || path.match_indices(|character: char| !character.is_alphanumeric());
+        let starts = std::iter::once(0).chain(gaps().map(|(at, gap)| at + gap.len()));
+        let ends: Vec<usize> = gaps().map(|(at, _)| at).chain([path.len()]).collect();
+        let words =
+            starts.flat_map(|start| ends.iter().filter_map(move |end| path.get(start..*end)));
+        let named: BTreeSet<&Name> = words.filter_map(|word| self.hosts.get(word)).collect();
+        // `worker-1-a` holds `worker-1` too.
+        let longest = named.iter().copied().max_by_key(|host| host.len())?;
+        named.iter().all(|host| longest.contains(&***host)).then_some(longest)
     }
 
     /// The NCCL version of most processes.

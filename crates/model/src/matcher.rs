@@ -65,12 +65,13 @@ impl Matcher {
                 literals.extend(needed);
             }
         }
-        let literals = (AhoCorasick::builder().kind(Some(AhoCorasickKind::DFA)).build(literals))
-            .map_err(|error| PatternError {
-                rule: "*".into(),
-                pattern: "*".into(),
-                reason: error.to_string(),
-            })?;
+        let literals =
+            (AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(literals))
+                .map_err(|error| PatternError {
+                    rule: "*".into(),
+                    pattern: "*".into(),
+                    reason: error.to_string(),
+                })?;
         let lazy = |sources: &[String]| sources.iter().map(|text| Expression::new(text)).collect();
         let expressions = (signatures.iter())
             .map(|signature| Expressions {

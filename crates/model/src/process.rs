@@ -117,6 +117,7 @@ pub enum Stage {
     GraphsSearched,
     /// It is connecting its channels as part of initialisation.
     Connecting,
+    RingsConnected,
     Tuned,
     /// `Init COMPLETE`.
     Ready,

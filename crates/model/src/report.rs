@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::benchmark::Benchmark;
 use crate::finding::keywords;
-use crate::{Evidence, Finding, Role};
+use crate::{Evidence, Family, Finding, Role};
 
 pub const SCHEMA: u32 = 1;
 
@@ -90,4 +90,14 @@ pub struct FormatCount {
 pub struct Problem {
     pub file: String,
     pub reason: String,
+}
+
+/// One rule, as `ringmedic explain` shows it.
+#[derive(Clone, Debug)]
+pub struct RulePage {
+    pub id: String,
+    pub family: Family,
+    pub title: String,
+    /// Each a label and its text.
+    pub sections: Vec<(&'static str, String)>,
 }

@@ -80,15 +80,22 @@ impl<'a> Collector<'a> {
     }
 
     fn finish(mut self) -> Inputs {
-        let counted = |(format, files): (&str, u64)| FormatCount { format: format.to_owned(), files };
+        let counted =
+            |(format, files): (&str, u64)| FormatCount { format: format.to_owned(), files };
         self.summary.read = self.formats.into_iter().map(counted).collect();
         Inputs { attempts: assemble::jobs(self.segments, self.artifacts), summary: self.summary }
     }
 }
 
 impl open::Sink for Collector<'_> {
-    fn read(&mut self, name: &Name, head: &[u8], content: &mut dyn BufRead) -> Result<(), ReadError> {
-        if let Some(format) = format::file_formats().find(|format| (format.recognises)(name, head)) {
+    fn read(
+        &mut self,
+        name: &Name,
+        head: &[u8],
+        content: &mut dyn BufRead,
+    ) -> Result<(), ReadError> {
+        if let Some(format) = format::file_formats().find(|format| (format.recognises)(name, head))
+        {
             let outcome = (format.read)(name, content, &mut self.artifacts);
             self.count(format.name);
             outcome
@@ -110,6 +117,8 @@ impl open::Sink for Collector<'_> {
     }
 
     fn fail(&mut self, name: &Name, reason: String) {
-        self.summary.problems.push(Problem { file: name.to_string(), reason: printable(&reason, 300) });
+        self.summary
+            .problems
+            .push(Problem { file: name.to_string(), reason: printable(&reason, 300) });
     }
 }

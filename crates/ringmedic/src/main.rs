@@ -1,1 +1,51 @@
-fn main() {}
+//! The command line: flags and wiring.
+
+mod bench;
+mod diagnose;
+mod explain;
+mod report;
+mod site_rules;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use ringmedic_model::text::printable;
+
+/// For bad usage, input that holds nothing known, or a failure of ringmedic itself.
+const TROUBLE: u8 = 2;
+
+/// Tells why a multi-node NCCL job hangs, fails, is slow, jitters or gives wrong sums.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Diagnose(diagnose::Args),
+    Explain(explain::Args),
+}
+
+fn main() -> ExitCode {
+    if let Some(status) = bench::intercept() {
+        return status;
+    }
+    let outcome = match Cli::parse().command {
+        Command::Diagnose(args) => diagnose::run(&args),
+        Command::Explain(args) => explain::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        warn(&format!("{error:#}"));
+        ExitCode::from(TROUBLE)
+    })
+}
+
+/// Tells the user something beside the report. A closed standard error is no reason to stop.
+fn warn(message: &str) {
+    let lines: Vec<String> = message.lines().map(|line| printable(line, 2000)).collect();
+    let _ =
+        io::Write::write_fmt(&mut io::stderr(), format_args!("ringmedic: {}\n", lines.join("\n")));
+}

@@ -1,10 +1,19 @@
 //! Judges the facts about a job. Nothing here does I/O or knows a format.
 
+mod catalog;
 pub mod compare;
 mod hangs;
 mod hardware;
+mod judge;
+mod logs;
+mod majority;
+mod order;
+mod phrases;
 mod rule;
-mod runs;
+pub mod runs;
 mod stragglers;
+mod template;
 
+pub use catalog::{Catalog, CatalogError};
+pub use judge::{judge, judge_against, judge_many};
 pub use rule::{Candidate, Rule};

@@ -1,6 +1,9 @@
 //! What a rule that reasons in Rust is made of.
 
+use ringmedic_model::event::Event;
 use ringmedic_model::{Action, Blame, Confidence, Evidence, Family, Finding, Job, Role, Standing};
+
+use crate::logs::Onset;
 
 /// The most lines that a finding quotes.
 const MOST_EVIDENCE: usize = 8;
@@ -33,6 +36,12 @@ pub struct Candidate {
     pub standing: Standing,
     pub priority: u8,
     pub finding: Finding,
+    /// When its first message was printed.
+    pub onset: Option<Onset>,
+    /// Whether it blames whoever printed it, and the line does not say who that was.
+    pub lacks_place: bool,
+    /// Whether a launcher says that the blamed process died, rather than a rule inferring it.
+    pub names_the_dead: bool,
 }
 
 impl Rule {
@@ -69,7 +78,7 @@ impl Candidate {
             confirm: None,
             fix: None,
         };
-        Self { standing, priority, finding }
+        Self { standing, priority, finding, onset: None, lacks_place: false, names_the_dead: false }
     }
 
     pub(crate) fn family(mut self, family: Family) -> Self {
@@ -123,6 +132,16 @@ impl Candidate {
             }
         }
         self
+    }
+
+    /// Quotes `events`, from a different host each where it can, and counts their lines.
+    pub(crate) fn quoting(mut self, events: &[&Event]) -> Self {
+        self.onset = Onset::earliest(events.iter().copied());
+        self.finding.occurrences = Some(events.iter().map(|event| event.count).sum());
+        let mut hosts = std::collections::HashSet::new();
+        let varied = events.iter().filter(|event| hosts.insert(&event.reporter.host));
+        let last = events.last().and_then(|event| event.last.as_ref());
+        self.evidence(varied.chain(events).map(|event| &event.first).chain(last))
     }
 
     pub(crate) fn note(mut self, note: impl Into<String>) -> Self {

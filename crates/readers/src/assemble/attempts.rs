@@ -39,7 +39,9 @@ pub(super) fn group(segments: Vec<Segment>) -> Vec<Attempt> {
         groups.entry(sets.root(index)).or_default().push(segment);
     }
     let mut groups: Vec<Vec<Segment>> = groups.into_values().collect();
-    if groups.iter().all(|group| start_time(group).is_some()) && groups.iter().all(|group| group[0].index == 0) {
+    if groups.iter().all(|group| start_time(group).is_some())
+        && groups.iter().all(|group| group[0].index == 0)
+    {
         groups.sort_by_key(|group| start_time(group));
     }
     join_across_files(groups)
@@ -53,8 +55,11 @@ fn start_time(group: &[Segment]) -> Option<u32> {
 fn join_by_identity(segments: &[Segment], sets: &mut DisjointSets) {
     // A pid that started twice on a host is a container's, and identifies nothing.
     let mut starts = HashMap::<(&Name, u32), usize>::default();
-    for process in segments.iter().flat_map(|segment| &segment.processes).map(|logged| &logged.process) {
-        *starts.entry((&process.host, process.pid)).or_default() += usize::from(process.bootstrap.is_some());
+    for process in
+        segments.iter().flat_map(|segment| &segment.processes).map(|logged| &logged.process)
+    {
+        *starts.entry((&process.host, process.pid)).or_default() +=
+            usize::from(process.bootstrap.is_some());
     }
     let mut holders = HashMap::<Mark, (usize, &Name)>::default();
     for (index, segment) in segments.iter().enumerate() {
@@ -96,7 +101,8 @@ fn join_within_files(segments: &[Segment], sets: &mut DisjointSets) {
 
 fn speakers(segment: &Segment) -> HashSet<Mark> {
     let hosts = segment.processes.iter().map(|logged| Mark::Host(logged.process.host.clone()));
-    let ranks = segment.events.iter().filter_map(|logged| logged.event.reporter.rank.map(Mark::Rank));
+    let ranks =
+        segment.events.iter().filter_map(|logged| logged.event.reporter.rank.map(Mark::Rank));
     hosts.chain(ranks).chain(benchmark_mark(segment)).collect()
 }
 
@@ -106,9 +112,11 @@ fn benchmark_mark(segment: &Segment) -> Option<Mark> {
 
 /// What a group holds that no other group of its attempt can.
 fn claims(group: &[Segment]) -> HashSet<Mark> {
-    let processes = group.iter().flat_map(|segment| &segment.processes).map(|logged| &logged.process);
+    let processes =
+        group.iter().flat_map(|segment| &segment.processes).map(|logged| &logged.process);
     let gpus = processes.flat_map(|process| {
-        let identified = process.communicators.iter().filter(|member| member.communicator.is_some());
+        let identified =
+            process.communicators.iter().filter(|member| member.communicator.is_some());
         identified.filter_map(|member| Some(Mark::Gpu(process.host.clone(), member.bus_id?)))
     });
     gpus.chain(group.iter().filter_map(benchmark_mark)).collect()
@@ -121,7 +129,11 @@ fn join_across_files(groups: Vec<Vec<Segment>>) -> Vec<Attempt> {
     let mut floors = HashMap::<Name, usize>::default();
     for group in groups.into_iter().rev() {
         let claimed = claims(&group);
-        let floor = group.iter().filter_map(|segment| floors.get(&segment.file)).max().map_or(0, |floor| *floor);
+        let floor = group
+            .iter()
+            .filter_map(|segment| floors.get(&segment.file))
+            .max()
+            .map_or(0, |floor| *floor);
         let mut candidates = (floor..latest_first.len()).take(MOST_COMPARED);
         let place = candidates.find(|place| latest_first[*place].1.is_disjoint(&claimed));
         let place = place.unwrap_or_else(|| {
@@ -137,8 +149,12 @@ fn join_across_files(groups: Vec<Vec<Segment>>) -> Vec<Attempt> {
     let attempt = |(mut segments, _): (Vec<Segment>, _)| {
         segments.reverse();
         let start = start_time(&segments);
-        let is_later = std::mem::replace(&mut previous_start, start).zip(start).is_some_and(|(a, b)| a < b);
-        Attempt { follows_previous: is_later || segments.iter().any(|segment| segment.index > 0), segments }
+        let is_later =
+            std::mem::replace(&mut previous_start, start).zip(start).is_some_and(|(a, b)| a < b);
+        Attempt {
+            follows_previous: is_later || segments.iter().any(|segment| segment.index > 0),
+            segments,
+        }
     };
     latest_first.into_iter().rev().map(attempt).collect()
 }

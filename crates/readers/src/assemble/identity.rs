@@ -84,8 +84,11 @@ impl Directory {
 
     /// Like `complete`, for a line that only a rank would print, and that names just its host.
     pub(super) fn sole_process(&self, who: Who, job: &Job) -> Who {
-        let is_one_rank_a_host = job.world_size.is_some_and(|size| size as usize == job.hosts.len());
-        let pid = who.pid.or_else(|| self.pid_of_host.get(who.host.clone().filter(|_| is_one_rank_a_host)));
+        let is_one_rank_a_host =
+            job.world_size.is_some_and(|size| size as usize == job.hosts.len());
+        let pid = who
+            .pid
+            .or_else(|| self.pid_of_host.get(who.host.clone().filter(|_| is_one_rank_a_host)));
         self.complete(&Who { pid, ..who }, None, None)
     }
 
@@ -103,7 +106,8 @@ impl Directory {
         let only_host = hosts.first().filter(|_| hosts.len() == 1);
         let mut subjects: Vec<Who> = (numbers.iter())
             .map(|number| {
-                let (task, rank) = if names_tasks { (Some(*number), None) } else { (None, Some(*number)) };
+                let (task, rank) =
+                    if names_tasks { (Some(*number), None) } else { (None, Some(*number)) };
                 let pid = pid.filter(|_| numbers.len() == 1);
                 self.complete(&Who { host: only_host.cloned(), rank, pid }, task, None)
             })

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use ringmedic_model::process::Membership;
 use ringmedic_model::Name;
+use ringmedic_model::process::Membership;
 
 use crate::log::segment::{LoggedProcess, Origin};
 
@@ -29,7 +29,8 @@ pub(super) fn assign(
             process.ranks.clone_from(ranks);
         }
         if process.ranks.is_empty() && from_world {
-            process.ranks = in_world(&process.communicators, world).map(|member| member.rank).collect();
+            process.ranks =
+                in_world(&process.communicators, world).map(|member| member.rank).collect();
         }
         if process.ranks.is_empty() && tasks_are_ranks {
             process.ranks.extend(*task);
@@ -41,7 +42,11 @@ pub(super) fn assign(
 }
 
 fn world_size(processes: &[LoggedProcess]) -> Option<u32> {
-    processes.iter().flat_map(|logged| &logged.process.communicators).map(|member| member.size).max()
+    processes
+        .iter()
+        .flat_map(|logged| &logged.process.communicators)
+        .map(|member| member.size)
+        .max()
 }
 
 /// A process's places in the first communicator of the world's size. Later ones may be reordered.
@@ -63,6 +68,7 @@ fn is_one_numbering(processes: &[LoggedProcess], size: u32) -> bool {
             }
         }
     }
-    let with_communicators = processes.iter().filter(|logged| !logged.process.communicators.is_empty());
+    let with_communicators =
+        processes.iter().filter(|logged| !logged.process.communicators.is_empty());
     communicators.len() <= 1 && with_communicators.count() <= size as usize
 }

@@ -68,7 +68,8 @@ fn shape_of(text: &[u8], mut hasher: impl Hasher) -> u64 {
         if (is_figure && is_size) || (!is_figure && word.len() > 2) {
             hasher.write(word);
         }
-        is_size = matches!(word, b"size" | b"Size" | b"bytes" | b"count" | b"numel" | b"rank" | b"Rank");
+        is_size =
+            matches!(word, b"size" | b"Size" | b"bytes" | b"count" | b"numel" | b"rank" | b"Rank");
     }
     hasher.finish()
 }
@@ -88,7 +89,8 @@ fn durations(text: &[u8]) -> impl Iterator<Item = Duration<'_>> {
             let fraction = figure[whole..].strip_prefix(b".").map_or(0, digits);
             let (value, after) = figure.split_at(whole + fraction + usize::from(fraction > 0));
             rest = after;
-            if label.last().is_some_and(|byte| byte.is_ascii_alphabetic() || b"._-/".contains(byte)) {
+            if label.last().is_some_and(|byte| byte.is_ascii_alphabetic() || b"._-/".contains(byte))
+            {
                 continue;
             }
             let stated = unit(after.strip_prefix(b" ").unwrap_or(after));
@@ -106,7 +108,8 @@ fn durations(text: &[u8]) -> impl Iterator<Item = Duration<'_>> {
 
 /// Microseconds in the unit that `text` starts with; negative for a rate, which is inverted.
 fn unit(text: &[u8]) -> Option<f64> {
-    let word = &text[..text.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte > 127).count()];
+    let word =
+        &text[..text.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte > 127).count()];
     Some(match word {
         b"us" | b"usec" | b"microseconds" | b"\xc2\xb5s" | b"\xce\xbcs" => 1.0,
         b"ms" | b"msec" | b"msecs" | b"milliseconds" => 1e3,
@@ -143,7 +146,10 @@ mod tests {
     #[test]
     fn a_unit_may_follow_the_figure_or_end_its_label() {
         assert_eq!(found("size: 8KB, took: 757us, 0.6GB/s"), [("took".into(), 757.0)]);
-        assert_eq!(found("iteration 5/90 | time per step (ms): 8.5 | lr 1"), [("time per step (ms)".into(), 8500.0)]);
+        assert_eq!(
+            found("iteration 5/90 | time per step (ms): 8.5 | lr 1"),
+            [("time per step (ms)".into(), 8500.0)]
+        );
         assert_eq!(found("step 3 loss 0.4 step_time=0.25"), [("step_time".into(), 250_000.0)]);
         assert_eq!(found("40/90 [00:10<00:12, 4.00it/s]"), [(String::new(), 250_000.0)]);
     }

@@ -3,15 +3,15 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::HashMap;
+use ringmedic_model::Evidence;
 use ringmedic_model::event::{Event, Message};
 use ringmedic_model::matcher::{Fields, Matcher};
-use ringmedic_model::Evidence;
 
 use super::segment::{LoggedEvent, Origin};
 
 /// Occurrences that differ in one of these fields are different events.
-const TELLING_FIELDS: [&str; 9] =
-    ["host", "rank", "pid", "local_rank", "peer", "device", "setting", "group", "text"];
+const TELLING_FIELDS: [&str; 10] =
+    ["host", "rank", "pid", "local_rank", "peer", "device", "setting", "group", "member", "text"];
 /// Past this many forms of one message from one process, the rest are only counted.
 const MOST_FORMS: u32 = 32;
 const MOST_EVENTS: usize = 200_000;
@@ -51,7 +51,14 @@ pub(super) struct Events<'a> {
 impl<'a> Events<'a> {
     pub(super) fn new(matcher: &'a Matcher) -> Self {
         let (by_form, forms) = Default::default();
-        Self { matcher, entries: Vec::new(), by_form, forms, unfinished: Vec::new(), is_full: false }
+        Self {
+            matcher,
+            entries: Vec::new(),
+            by_form,
+            forms,
+            unfinished: Vec::new(),
+            is_full: false,
+        }
     }
 
     pub(super) fn record(&mut self, occurrence: Occurrence) {
@@ -74,7 +81,8 @@ impl<'a> Events<'a> {
     /// Offers a line to the messages before it that span several lines.
     pub(super) fn continue_with(&mut self, line: &[u8], origin: &Origin) {
         for (occurrence, lines_left) in &mut self.unfinished {
-            let agree = |one: Option<u32>, other| one.zip(other).is_none_or(|(a, b): (_, u32)| a == b);
+            let agree =
+                |one: Option<u32>, other| one.zip(other).is_none_or(|(a, b): (_, u32)| a == b);
             if let Message::Known(signature) = occurrence.message
                 && agree(occurrence.origin.task, origin.task)
                 && agree(occurrence.origin.who.rank, origin.who.rank)
@@ -90,7 +98,8 @@ impl<'a> Events<'a> {
     }
 
     fn fold(&mut self, occurrence: Occurrence) {
-        let Occurrence { message, fields, origin, evidence, time, segment, steps, names_tasks } = occurrence;
+        let Occurrence { message, fields, origin, evidence, time, segment, steps, names_tasks } =
+            occurrence;
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();
         (message, &origin, segment).hash(&mut hasher);
         let speaker = hasher.finish();

@@ -17,19 +17,24 @@ impl StallReports {
     /// The ranks that a line says are missing, and from which tensors.
     pub(super) fn missing(&mut self, line: &[u8]) -> Option<Fields> {
         let mentions_ranks = contains(line, " ranks:");
-        if mentions_ranks && (contains(line, "Missing ranks:") || contains(line, "Stalled ranks:")) {
+        if mentions_ranks && (contains(line, "Missing ranks:") || contains(line, "Stalled ranks:"))
+        {
             self.lines_left = Self::PATIENCE;
         }
         let found = if mentions_ranks && contains(line, "[missing ranks:") {
-            regex!(r"(?P<tensors>[^\s:]*) \[missing ranks: (?P<rank>\d+(?:, ?\d+)*)").captures(line)?
+            regex!(r"(?P<tensors>[^\s:]*) \[missing ranks: (?P<rank>\d+(?:, ?\d+)*)")
+                .captures(line)?
         } else {
             self.lines_left = self.lines_left.checked_sub(1)?;
-            let list = regex!(r"(?:^|[\s:])(?P<rank>\d+)!?: \[(?P<tensors>[A-Za-z][^\],\s]*)(?:,|\]\s*$| \.\.\.)");
+            let list = regex!(
+                r"(?:^|[\s:])(?P<rank>\d+)!?: \[(?P<tensors>[A-Za-z][^\],\s]*)(?:,|\]\s*$| \.\.\.)"
+            );
             let found = list.captures(line)?;
             self.lines_left = Self::PATIENCE;
             found
         };
-        let field = |name: &str| (name.into(), printable(&String::from_utf8_lossy(&found[name]), 2000));
+        let field =
+            |name: &str| (name.into(), printable(&String::from_utf8_lossy(&found[name]), 2000));
         Some(vec![field("rank"), field("tensors")])
     }
 }

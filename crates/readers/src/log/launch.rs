@@ -47,7 +47,8 @@ pub(super) fn is_restart(line: &[u8]) -> bool {
 
 /// Whether the line comes from a launcher that runs several ranks within one task.
 pub(super) fn is_inner_launcher(line: &[u8]) -> bool {
-    regex!(r"distributed[./](?:elastic|run|launch)|\btorchrun\b|launch\.py:\d+:|ChildFailedError").is_match(line)
+    regex!(r"distributed[./](?:elastic|run|launch)|\btorchrun\b|launch\.py:\d+:|ChildFailedError")
+        .is_match(line)
 }
 
 /// Reads lines that tie a rank or task to its host.
@@ -70,7 +71,12 @@ impl Placements {
         sighting.into_iter().collect()
     }
 
-    fn torchrun_failure(&mut self, text: &[u8], origin: &Origin, names: &mut Names) -> Option<Origin> {
+    fn torchrun_failure(
+        &mut self,
+        text: &[u8],
+        origin: &Origin,
+        names: &mut Names,
+    ) -> Option<Origin> {
         let key = host(text);
         let value = text[key.len()..].trim_ascii_start().strip_prefix(b": ")?;
         match key {
@@ -98,7 +104,8 @@ fn tasks_on_host(text: &[u8], names: &mut Names) -> Option<Vec<Origin>> {
     let found = regex!(r"^([\w.-]+): tasks? ([\d,-]{1,200}):").captures(text)?;
     let host: Name = names.get(&found[1]);
     let tasks = hostlist::expand_ranks(&String::from_utf8_lossy(&found[2]));
-    let on_host = |task| Origin { who: Who { host: Some(host.clone()), ..Who::default() }, task: Some(task) };
+    let on_host =
+        |task| Origin { who: Who { host: Some(host.clone()), ..Who::default() }, task: Some(task) };
     Some(tasks.into_iter().take(MOST_TASKS_ON_A_HOST).map(on_host).collect())
 }
 

@@ -129,7 +129,13 @@ impl Reader<'_> {
         Origin { who: Who { host, rank: prefix.rank, pid: prefix.pid }, task: prefix.task }
     }
 
-    fn occurrence(&mut self, message: Message, fields: Fields, origin: Origin, line: &[u8]) -> Occurrence {
+    fn occurrence(
+        &mut self,
+        message: Message,
+        fields: Fields,
+        origin: Origin,
+        line: &[u8],
+    ) -> Occurrence {
         self.has_failed |= match message {
             Message::Known(index) => self.matcher.signatures()[index].standing.is_failure(),
             Message::Exception => true,

@@ -21,7 +21,8 @@ impl Reader<'_> {
     /// Reads `line[start..]`, which holds `anchor`.
     pub(super) fn nccl_line(&mut self, line: &[u8], start: usize, anchor: &Anchor) {
         let place = (self.segment.index, self.line_number);
-        let Some((mut index, host_start)) = self.processes.find_or_add(line, anchor, self.names, place)
+        let Some((mut index, host_start)) =
+            self.processes.find_or_add(line, anchor, self.names, place)
         else {
             return;
         };
@@ -112,7 +113,8 @@ impl Reader<'_> {
         if tracked.speaks_for_host
             && hardware::NCCL_OPENINGS.iter().any(|opening| message.starts_with(opening.as_bytes()))
         {
-            let (host, message) = (&tracked.logged.process.host, String::from_utf8_lossy(info.message));
+            let (host, message) =
+                (&tracked.logged.process.host, String::from_utf8_lossy(info.message));
             hardware::read_nccl_line(host, &message, info.evidence, &mut self.artifacts.hardware);
         }
     }

@@ -33,7 +33,8 @@ pub(super) struct InfoLine<'a> {
 impl InfoLine<'_> {
     /// NCCL prints this once in the life of a process.
     pub(super) fn is_start_of_process(&self) -> bool {
-        self.message.starts_with(b"Bootstrap") && self.message[9..].trim_ascii_start().starts_with(b": Using")
+        self.message.starts_with(b"Bootstrap")
+            && self.message[9..].trim_ascii_start().starts_with(b": Using")
     }
 
     pub(super) fn apply(&self, process: &mut Process, names: &mut Names) -> Reading {
@@ -104,7 +105,8 @@ impl InfoLine<'_> {
             [b'N', b'E', b'T', b'/', rest @ ..] => {
                 let Some(slash) = memchr(b'/', rest) else { return };
                 let device = &rest[slash + 1..];
-                paths.network_devices |= number(device).and_then(|n| 1u64.checked_shl(n)).unwrap_or(0);
+                paths.network_devices |=
+                    number(device).and_then(|n| 1u64.checked_shl(n)).unwrap_or(0);
                 match device.windows(4).any(|word| word == b"/GDR") {
                     true => &mut paths.network_with_gpudirect,
                     false => &mut paths.network_without_gpudirect,
@@ -120,8 +122,10 @@ impl InfoLine<'_> {
     }
 
     fn connected(&self, process: &mut Process) {
-        if process.stage() >= Some(Stage::Ready) && !self.message.starts_with(b"Connected to") {
-            self.reach(process, Stage::Connected);
+        match process.stage() {
+            _ if self.message.starts_with(b"Connected to") => {}
+            Some(stage) if stage >= Stage::Ready => self.reach(process, Stage::Connected),
+            _ => self.reach(process, Stage::RingsConnected),
         }
     }
 
@@ -149,7 +153,8 @@ impl InfoLine<'_> {
         {
             // Only a number is followed by a full stop.
             let value = value.trim_ascii();
-            let number = value.strip_suffix(b".").filter(|n| n.last().is_some_and(u8::is_ascii_digit));
+            let number =
+                value.strip_suffix(b".").filter(|n| n.last().is_some_and(u8::is_ascii_digit));
             process.settings.entry(names.get(word)).or_insert_with(|| Seen {
                 value: names.get(number.unwrap_or(value)),
                 evidence: (self.evidence)(),

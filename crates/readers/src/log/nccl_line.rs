@@ -63,7 +63,8 @@ impl AnchorFinder {
 
 /// The anchor of NCCL 2.2 and older, whose lines do not say `NCCL`.
 pub(super) fn ancient_anchor(line: &[u8]) -> Option<Anchor> {
-    let found = super::scan::regex!(r":\d+ \[\d+\](?: \S+:\d+)? (INFO|WARN) ").captures(line)?.get(1)?;
+    let found =
+        super::scan::regex!(r":\d+ \[\d+\](?: \S+:\d+)? (INFO|WARN) ").captures(line)?.get(1)?;
     let level = if found.as_bytes() == b"INFO" { Level::Info } else { Level::Warn };
     anchor_before(line, 0, found.start() - 1, level, found.end())
 }
@@ -105,7 +106,8 @@ mod tests {
     use super::*;
 
     fn parts(line: &str) -> Option<(&str, Level, &str)> {
-        let anchor = AnchorFinder::new().find(line.as_bytes(), 0).or(ancient_anchor(line.as_bytes()))?;
+        let anchor =
+            AnchorFinder::new().find(line.as_bytes(), 0).or(ancient_anchor(line.as_bytes()))?;
         Some((&line[anchor.host..anchor.pid_end], anchor.level, &line[anchor.message..]))
     }
 

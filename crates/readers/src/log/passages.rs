@@ -39,7 +39,8 @@ impl Passages {
         if !self.opened.is_empty() && self.bytes < MOST_BYTES {
             // Tabs separate the columns of some listings, and `printable` would lose them.
             let text = String::from_utf8_lossy(&body[..body.len().min(LONGEST_LINE)]);
-            let cells: Vec<String> = text.split('\t').map(|cell| printable(cell, LONGEST_LINE)).collect();
+            let cells: Vec<String> =
+                text.split('\t').map(|cell| printable(cell, LONGEST_LINE)).collect();
             self.bytes += text.len() + size_of::<PassageLine>();
             self.lines.push(PassageLine { number, host: host.cloned(), text: cells.join("\t") });
         }

@@ -12,8 +12,8 @@ const LONGEST_GROUP: usize = 160;
 const LEVELS: [&[u8]; 6] = [b"INFO", b"WARNING", b"WARN", b"ERROR", b"DEBUG", b"CRITICAL"];
 /// Starts of words that precede a colon and hold a digit, and yet are not hosts.
 const NOT_HOSTS: [&str; 24] = [
-    "eth", "enp", "ens", "eno", "ib", "ibp", "ibs", "bond", "hsn", "mlx", "nvidia", "python", "cuda",
-    "rank", "loss", "top", "acc", "conv", "fc", "layer", "step", "epoch", "cxi", "numa",
+    "eth", "enp", "ens", "eno", "ib", "ibp", "ibs", "bond", "hsn", "mlx", "nvidia", "python",
+    "cuda", "rank", "loss", "top", "acc", "conv", "fc", "layer", "step", "epoch", "cxi", "numa",
 ];
 
 #[derive(Debug, Default, PartialEq)]
@@ -49,12 +49,12 @@ impl<'a> Prefix<'a> {
             b'[' => self.square_brackets(text),
             b'(' => self.worker_tag(text),
             b'<' if text.get(2) == Some(&b'>') => self.enter_kernel(&text[3..]),
-            b'0'..=b'9' => (self.task_label(text))
-                .or_else(|| self.timestamp(text))
-                .or_else(|| self.word(text)),
-            b'A'..=b'Z' => (logger_header(text))
-                .or_else(|| self.timestamp(text))
-                .or_else(|| self.word(text)),
+            b'0'..=b'9' => {
+                (self.task_label(text)).or_else(|| self.timestamp(text)).or_else(|| self.word(text))
+            }
+            b'A'..=b'Z' => {
+                (logger_header(text)).or_else(|| self.timestamp(text)).or_else(|| self.word(text))
+            }
             _ => self.word(text),
         }
     }
@@ -145,9 +145,9 @@ impl<'a> Prefix<'a> {
     /// Ray's and vLLM's `(Worker pid=123, ip=10.0.0.1)`.
     fn worker_tag(&mut self, text: &'a [u8]) -> Option<&'a [u8]> {
         let ends = memchr_iter(b')', &text[..text.len().min(LONGEST_GROUP)]);
-        let inside = ends.map(|end| &text[1..end]).find(|inside| {
-            contains(inside, "pid=") || inside.starts_with(b"raylet")
-        })?;
+        let inside = ends
+            .map(|end| &text[1..end])
+            .find(|inside| contains(inside, "pid=") || inside.starts_with(b"raylet"))?;
         self.pid = after(inside, "pid=").and_then(number).or(self.pid);
         self.host = after(inside, "ip=").map(host).or(self.host);
         Some(&text[inside.len() + 2..])
@@ -227,7 +227,8 @@ mod tests {
         let line = format!("{prefixes}  the rest: 1");
         let (prefix, rest) = split(line.as_bytes());
         assert_eq!(str::from_utf8(rest.trim_ascii_start()), Ok("the rest: 1"));
-        let name = |name: Option<&[u8]>| name.map(|name| String::from_utf8_lossy(name).into_owned());
+        let name =
+            |name: Option<&[u8]>| name.map(|name| String::from_utf8_lossy(name).into_owned());
         let found = [
             name(prefix.host),
             prefix.pid.map(|pid| format!("pid{pid}")),
@@ -247,7 +248,10 @@ mod tests {
         check("10.0.0.7: 10.0.0.7: [rank2]:", "10.0.0.7 rank2");
         check("slurmstepd-node3:", "node3");
         check("[gpu-7:0411]", "gpu-7 pid411");
-        check("[2m[36m(Worker pid=88, ip=10.1.1.4)[0m ERROR 06-11 08:31:13 [a.py:14]", "10.1.1.4 pid88");
+        check(
+            "[2m[36m(Worker pid=88, ip=10.1.1.4)[0m ERROR 06-11 08:31:13 [a.py:14]",
+            "10.1.1.4 pid88",
+        );
     }
 
     #[test]

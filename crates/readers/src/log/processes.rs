@@ -45,7 +45,8 @@ impl Processes {
         // Another writer's unfinished line may be glued to the front of the name.
         let mut later_starts = (anchor.host + 1..anchor.host_end)
             .filter(|start| !(line[start - 1].is_ascii_digit() && line[*start].is_ascii_digit()));
-        let glued = later_starts.find_map(|start| Some((*self.latest.get(&line[start..anchor.pid_end])?, start)));
+        let glued = later_starts
+            .find_map(|start| Some((*self.latest.get(&line[start..anchor.pid_end])?, start)));
         glued.or_else(|| {
             let host = names.get(&line[anchor.host..anchor.host_end]);
             let pid = number(&line[anchor.host_end + 1..])?;
@@ -59,7 +60,10 @@ impl Processes {
         self.latest.insert(format!("{host}:{pid}").into_bytes().into(), index);
         self.all.push(Tracked {
             speaks_for_host: self.hosts.insert(host.clone()),
-            logged: LoggedProcess { process: Process { host, pid, ..Process::default() }, task: None },
+            logged: LoggedProcess {
+                process: Process { host, pid, ..Process::default() },
+                task: None,
+            },
             segment,
             first_line: line,
             last_line: line,

@@ -38,17 +38,23 @@ impl Tracebacks {
         }
         let Some(frame) = text.strip_prefix(b"File \"") else {
             let traceback = if self.open.is_empty() { None } else { self.open.get_mut(origin) };
-            let expects_source = traceback.is_some_and(|open| std::mem::take(&mut open.expects_source));
-            return text.starts_with(b"raise ") || (expects_source && exception_type(text).is_none() && body.starts_with(b"   "));
+            let expects_source =
+                traceback.is_some_and(|open| std::mem::take(&mut open.expects_source));
+            return text.starts_with(b"raise ")
+                || (expects_source && exception_type(text).is_none() && body.starts_with(b"   "));
         };
         if let Some(traceback) = self.open.get_mut(origin) {
-            let is_own = !contains(frame, "-packages/") && !contains(frame, "/lib/python") && !frame.starts_with(b"<");
+            let is_own = !contains(frame, "-packages/")
+                && !contains(frame, "/lib/python")
+                && !frame.starts_with(b"<");
             if is_own || !traceback.is_in_own_code {
                 let place = String::from_utf8_lossy(frame).replacen("\", line ", ":", 1);
-                traceback.place = Some(printable(&place.replacen(", in ", " in ", 1), LONGEST_TEXT));
+                traceback.place =
+                    Some(printable(&place.replacen(", in ", " in ", 1), LONGEST_TEXT));
             }
             traceback.is_in_own_code |= is_own;
-            traceback.is_in_collective = contains(frame, "/distributed/") || contains(frame, "/horovod/");
+            traceback.is_in_collective =
+                contains(frame, "/distributed/") || contains(frame, "/horovod/");
             traceback.expects_source = true;
         }
         true
@@ -61,7 +67,8 @@ impl Tracebacks {
         let traceback = self.open.remove(origin);
         let says_error = kind.ends_with(b"Error") || kind.ends_with(b"Exception");
         // Without its traceback, only a name that says so, with a message, is an exception.
-        let is_evident = says_error && text.len() > kind.len() && !matches!(kind, b"Error" | b"Exception");
+        let is_evident =
+            says_error && text.len() > kind.len() && !matches!(kind, b"Error" | b"Exception");
         let traceback = match traceback {
             Some(open) if says_error || open.place.is_some() => open,
             _ if is_evident => Traceback::default(),
@@ -82,10 +89,12 @@ impl Tracebacks {
 
 /// `pkg.SomeError` in `pkg.SomeError: text`.
 fn exception_type(text: &[u8]) -> Option<&[u8]> {
-    let length = text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"._".contains(byte)).count();
+    let length =
+        text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"._".contains(byte)).count();
     let (name, rest) = text.split_at(length);
     let is_class = || {
-        regex!(r"(?:^|\.)_?[A-Z]\w*[a-z][A-Z]\w*[a-z]$|\.[A-Z]\w*[a-z]$|(?:Error|Exception)$").is_match(name)
+        regex!(r"(?:^|\.)_?[A-Z]\w*[a-z][A-Z]\w*[a-z]$|\.[A-Z]\w*[a-z]$|(?:Error|Exception)$")
+            .is_match(name)
     };
     (matches!(rest, [] | [b':'] | [b':', b' ', ..]) && is_class()).then_some(name)
 }

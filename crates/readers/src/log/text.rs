@@ -34,7 +34,10 @@ impl Reader<'_> {
     pub(super) fn interrupted_text(&mut self, line: &[u8]) {
         let (_, body) = prefix::split(line);
         let (file, number) = (self.file, self.line_number);
-        if self.tables.read(body.trim_ascii(), &|| evidence(file, number, line), self.names).is_none()
+        if self
+            .tables
+            .read(body.trim_ascii(), &|| evidence(file, number, line), self.names)
+            .is_none()
             && self.matcher.find(line, false).is_some()
         {
             self.text_line(line);
@@ -47,7 +50,9 @@ impl Reader<'_> {
         let text = body.trim_ascii();
         let mut origin = self.origin(&prefix);
         if let Some(host) = prefix.prompt {
-            self.text.prompt = Some(self.names.get(host));
+            // What follows a remote command is another host's output.
+            let is_remote = regex!(r"\b(?:ssh|srun|pdsh|clush|kubectl) ").is_match(text);
+            self.text.prompt = (!is_remote).then(|| self.names.get(host));
         }
         let host = origin.who.host.as_ref().or(self.text.prompt.as_ref());
         self.passages.read(self.line_number, body, host);
@@ -119,7 +124,10 @@ impl Reader<'_> {
         let (file, number) = (self.file, self.line_number);
         match self.tables.read(text, &|| evidence(file, number, line), self.names) {
             Some(TableLine::Member { host, pid, rank }) => {
-                self.sight(Origin { who: Who { host: Some(host), pid: Some(pid), rank: Some(rank) }, task: None });
+                self.sight(Origin {
+                    who: Who { host: Some(host), pid: Some(pid), rank: Some(rank) },
+                    task: None,
+                });
                 true
             }
             other => other.is_some(),
@@ -171,7 +179,10 @@ impl Reader<'_> {
     fn program_line(&mut self, line: &[u8], text: &[u8], origin: &Origin) {
         let (file, number) = (self.file, self.line_number);
         let evidence = || evidence(file, number, line);
-        if self.is_nccl_ready && text.iter().any(u8::is_ascii_alphabetic) && !contains(text, "NCCL ") {
+        if self.is_nccl_ready
+            && text.iter().any(u8::is_ascii_alphabetic)
+            && !contains(text, "NCCL ")
+        {
             self.segment.progress.get_or_insert_with(evidence);
         }
         if regex!(r"(?:[Ss]tep|[Ii]ter|[Ii]teration|[Ee]poch|[Ll]oss)['\x22]?[ :=\[(]{1,4}\d|\d(?:it/s|s/it)").is_match(text) {

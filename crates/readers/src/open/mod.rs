@@ -63,7 +63,10 @@ pub(crate) fn open_all<P: AsRef<Path>>(paths: &[P], sink: &mut dyn Sink, on_read
 }
 
 /// Feeds `sink` from files that are in memory.
-pub(crate) fn open_bytes<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>, sink: &mut dyn Sink) {
+pub(crate) fn open_bytes<'a>(
+    files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+    sink: &mut dyn Sink,
+) {
     let budget = &Budget::new(&|_| {});
     let mut opener = Opener { sink, budget, visited: HashSet::new(), members: 0 };
     for (name, content) in files {

@@ -104,14 +104,15 @@ pub(crate) fn read(
 ) -> Result<(Segment, Option<ReadError>), ReadError> {
     let mut bytes = Vec::new();
     let fault = content.take(LARGEST_FILE).read_to_end(&mut bytes).err();
-    let (document, problem) = match Document::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)) {
-        Ok(document) => (document, None),
-        Err(error) => {
-            let reason = format!("nccl-tests' JSON is cut short or damaged: {error}");
-            let closed = closed_after_last_entry(&bytes).ok_or_else(|| reason.clone())?;
-            (serde_json::from_slice(&closed).map_err(|_| reason.clone())?, Some(reason.into()))
-        }
-    };
+    let (document, problem) =
+        match Document::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)) {
+            Ok(document) => (document, None),
+            Err(error) => {
+                let reason = format!("nccl-tests' JSON is cut short or damaged: {error}");
+                let closed = closed_after_last_entry(&bytes).ok_or_else(|| reason.clone())?;
+                (serde_json::from_slice(&closed).map_err(|_| reason.clone())?, Some(reason.into()))
+            }
+        };
     Ok((segment(file, document, names), fault.map(ReadError::from).or(problem)))
 }
 
@@ -152,7 +153,11 @@ fn segment(file: &Name, document: Document, names: &mut Names) -> Segment {
         })
         .collect();
     let sight = |member: &Member| Origin {
-        who: Who { host: Some(member.host.clone()), pid: Some(member.pid), rank: Some(member.rank) },
+        who: Who {
+            host: Some(member.host.clone()),
+            pid: Some(member.pid),
+            rank: Some(member.rank),
+        },
         task: None,
     };
     // The list holds the whole environment, secrets and all.
@@ -193,7 +198,6 @@ fn row(file: &Name, entry: Entry, names: &mut Names) -> Row {
             algbw: half.alg_bw.0,
             busbw: half.bus_bw.0,
             wrong: half.nwrong.0.filter(|wrong| *wrong >= 0.0).map(|wrong| wrong as u64),
-            error: None,
             iterations: each.map(|each| Iterations {
                 min_us: each.min_us,
                 max_us: each.max_us,
@@ -201,18 +205,28 @@ fn row(file: &Name, entry: Entry, names: &mut Names) -> Row {
                 times_us: each.times_us,
                 process_times_us: each.per_process_max_times_us,
             }),
+            ..Measurement::default()
         })
     };
-    let mut word = |word: Option<String>| word.map(|word| names.get(word.trim().as_bytes()).to_string());
+    let mut word =
+        |word: Option<String>| word.map(|word| names.get(word.trim().as_bytes()).to_string());
     let out_of_place = measurement(entry.out_of_place, entry.out_of_place_per_iter);
     let in_place = measurement(entry.in_place, entry.in_place_per_iter);
-    let wrong: u64 = out_of_place.iter().chain(&in_place).filter_map(|half| half.wrong).fold(0, u64::saturating_add);
+    let wrong: u64 = out_of_place
+        .iter()
+        .chain(&in_place)
+        .filter_map(|half| half.wrong)
+        .fold(0, u64::saturating_add);
     Row {
         size: entry.size,
         count: entry.count,
         data_type: word(entry.data_type),
         redop: word(entry.redop),
-        evidence: Evidence::new(file, None, &format!("the result of size {}, with {wrong} wrong", entry.size)),
+        evidence: Evidence::new(
+            file,
+            None,
+            &format!("the result of size {}, with {wrong} wrong", entry.size),
+        ),
         out_of_place,
         in_place,
     }

@@ -15,8 +15,17 @@ use crate::log::scan::regex;
 const MOST_RUNS: usize = 1 << 14;
 const MOST_ROWS: usize = 1 << 18;
 const COLLECTIVES: [&str; 11] = [
-    "all_reduce", "all_gather", "reduce_scatter", "alltoallv", "alltoall", "broadcast", "reduce",
-    "gather", "scatter", "sendrecv", "hypercube",
+    "all_reduce",
+    "all_gather",
+    "reduce_scatter",
+    "alltoallv",
+    "alltoall",
+    "broadcast",
+    "reduce",
+    "gather",
+    "scatter",
+    "sendrecv",
+    "hypercube",
 ];
 
 pub(crate) enum TableLine {
@@ -70,7 +79,9 @@ impl Tables {
         }
         let has_ended = has_failed || self.runs.iter().all(|run| run.failed_checks.is_some());
         match last.members.as_slice() {
-            [first, .., other] if (&first.host, first.pid) != (&other.host, other.pid) => first.rank != other.rank,
+            [first, .., other] if (&first.host, first.pid) != (&other.host, other.pid) => {
+                first.rank != other.rank
+            }
             [_] => false,
             _ => has_ended && !may_be_a_copy,
         }
@@ -88,7 +99,9 @@ impl Tables {
             b'N' if text.starts_with(b"N/A") => self.figures(text, evidence)?,
             b'R' if text.starts_with(b"Rank ") => return self.member(text, names),
             b'n' | b'r' | b'C' if starts_run(text) => self.header(text, evidence),
-            b's' if text.starts_with(b"size ") => self.rows.set_columns(str::from_utf8(text).ok()?)?,
+            b's' if text.starts_with(b"size ") => {
+                self.rows.set_columns(str::from_utf8(text).ok()?)?
+            }
             b'O' if text.starts_with(b"Out of bounds values") => self.footer(text, evidence)?,
             b'O' if text.starts_with(b"OSU ") => {
                 let collective = osu::collective(&String::from_utf8_lossy(text));
@@ -112,7 +125,8 @@ impl Tables {
     }
 
     fn header(&mut self, text: &[u8], evidence: &dyn Fn() -> Evidence) {
-        let continues = self.runs.last().is_some_and(|run| run.header.is_some() && run.rows.is_empty());
+        let continues =
+            self.runs.last().is_some_and(|run| run.header.is_some() && run.rows.is_empty());
         if !continues || self.has_parameters {
             self.start(Benchmark { header: Some(evidence()), ..Benchmark::default() });
         }
@@ -134,11 +148,15 @@ impl Tables {
     }
 
     fn is_last_closed(&self) -> bool {
-        self.runs.last().is_some_and(|run| run.failed_checks.is_some() || run.program == Program::Osu)
+        self.runs
+            .last()
+            .is_some_and(|run| run.failed_checks.is_some() || run.program == Program::Osu)
     }
 
     fn member(&mut self, text: &[u8], names: &mut Names) -> Option<TableLine> {
-        let shape = regex!(r"^Rank +(\d+) +(?:Group +\d+ +)?Pid +(\d+) +on +([\w.-]+) +device +\d+(?: +\[[^\]]*\])? *(.*)");
+        let shape = regex!(
+            r"^Rank +(\d+) +(?:Group +\d+ +)?Pid +(\d+) +on +([\w.-]+) +device +\d+(?: +\[[^\]]*\])? *(.*)"
+        );
         let found = shape.captures(text)?;
         let number = |group: usize| str::from_utf8(&found[group]).ok()?.parse::<u32>().ok();
         let (rank, pid) = (number(1).filter(|rank| *rank < MOST_RANKS)?, number(2)?);
@@ -153,7 +171,8 @@ impl Tables {
 
     fn figures(&mut self, text: &[u8], evidence: &dyn Fn() -> Evidence) -> Option<()> {
         let text = str::from_utf8(text).ok().filter(|_| self.row_count < MOST_ROWS)?;
-        if let Some(row) = self.osu_columns.as_ref().and_then(|columns| columns.row(text, evidence)) {
+        if let Some(row) = self.osu_columns.as_ref().and_then(|columns| columns.row(text, evidence))
+        {
             self.row_count += 1;
             self.runs.last_mut()?.rows.push(row);
             return Some(());

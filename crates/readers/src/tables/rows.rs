@@ -4,7 +4,8 @@ use ringmedic_model::benchmark::{Iterations, Measurement, Row};
 use ringmedic_model::{Evidence, Seen};
 
 const OPERATORS: [&str; 7] = ["sum", "prod", "max", "min", "avg", "mulsum", "none"];
-const TYPE_STEMS: [&str; 9] = ["int", "uint", "half", "float", "double", "bfloat", "f8", "fp8", "char"];
+const TYPE_STEMS: [&str; 9] =
+    ["int", "uint", "half", "float", "double", "bfloat", "f8", "fp8", "char"];
 /// Copies that run side by side each have a row under way.
 const MOST_UNDER_WAY: usize = 16;
 /// time, algbw, busbw, and #wrong or error.
@@ -45,8 +46,10 @@ impl Rows {
     pub(super) fn read(&mut self, text: &str, evidence: &dyn Fn() -> Evidence) -> Option<Vec<Row>> {
         // Launchers label each piece, and so put their labels within the line.
         let words = text.split_whitespace().map(|word| word.split('[').next().unwrap_or(word));
-        let words: Vec<&str> = words.filter(|word| !word.is_empty() && !word.ends_with(':')).take(400).collect();
-        let is_continuation = !self.under_way.is_empty() && words.iter().take(3).all(|word| is_cell(word));
+        let words: Vec<&str> =
+            words.filter(|word| !word.is_empty() && !word.ends_with(':')).take(400).collect();
+        let is_continuation =
+            !self.under_way.is_empty() && words.iter().take(3).all(|word| is_cell(word));
         if !is_continuation && begin(&words, evidence).is_none() {
             return None;
         }
@@ -105,7 +108,9 @@ impl Rows {
     /// Gives up on the rows under way: those that have one half, and the size of the last.
     pub(super) fn flush(&mut self) -> (Vec<Row>, Option<Seen<u64>>) {
         let under_way = std::mem::take(&mut self.under_way);
-        let last = under_way.last().map(|Begun { row, .. }| Seen { value: row.size, evidence: row.evidence.clone() });
+        let last = under_way
+            .last()
+            .map(|Begun { row, .. }| Seen { value: row.size, evidence: row.evidence.clone() });
         (under_way.into_iter().filter_map(|begun| self.finish(begun).ok()).collect(), last)
     }
 }
@@ -138,7 +143,12 @@ fn measurement(cells: &[String], columns: Columns) -> Measurement {
         cells.get(at)?.trim_end_matches('*').parse::<f64>().ok().filter(|value| value.is_finite())
     };
     let iterations = || {
-        Some(Iterations { min_us: figure(4)?, max_us: figure(5)?, p99_us: figure(6)?, ..Iterations::default() })
+        Some(Iterations {
+            min_us: figure(4)?,
+            max_us: figure(5)?,
+            p99_us: figure(6)?,
+            ..Iterations::default()
+        })
     };
     Measurement {
         time_us: figure(0),
@@ -147,5 +157,6 @@ fn measurement(cells: &[String], columns: Columns) -> Measurement {
         wrong: figure(3).filter(|_| !columns.has_error).map(|wrong| wrong as u64),
         error: figure(3).filter(|_| columns.has_error),
         iterations: iterations(),
+        ..Measurement::default()
     }
 }

@@ -1,0 +1,95 @@
+//! Lines, wrapping and styles. All text passes through `printable` here, whoever wrote it.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use anstyle::Style;
+use ringmedic_model::Evidence;
+use ringmedic_model::text::printable;
+
+use super::Options;
+
+pub(super) const BOLD: Style = Style::new().bold();
+pub(super) const DIM: Style = Style::new().dimmed();
+const LONGEST_PARAGRAPH: usize = 20_000;
+/// A quoted line that needs more rows than this loses its middle, unless the report is verbose.
+const QUOTATION_ROWS: usize = 2;
+
+pub(super) struct Page<'a> {
+    out: &'a mut dyn Write,
+    pub options: Options,
+    is_after_blank: bool,
+}
+
+impl<'a> Page<'a> {
+    pub(super) fn new(out: &'a mut dyn Write, options: Options) -> Self {
+        Self { out, options, is_after_blank: true }
+    }
+
+    pub(super) fn line(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
+        self.is_after_blank = false;
+        writeln!(self.out, "{text}")
+    }
+
+    pub(super) fn blank(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.is_after_blank, true) { Ok(()) } else { writeln!(self.out) }
+    }
+
+    pub(super) fn heading(&mut self, text: &str) -> io::Result<()> {
+        self.line(format_args!("{BOLD}{text}{BOLD:#}"))
+    }
+
+    /// Wraps `text` beside `label`, never within a word, so that names can be copied.
+    pub(super) fn paragraph(&mut self, label: &str, text: &str, style: Style) -> io::Result<()> {
+        let text = printable(text, LONGEST_PARAGRAPH);
+        let options = textwrap::Options::new(self.options.width.saturating_sub(label.len()))
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for (row, part) in textwrap::wrap(&text, options).iter().enumerate() {
+            let margin = if row == 0 { label } else { "" };
+            self.line(format_args!("{margin:0$}{style}{part}{style:#}", label.len()))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn one_line(&mut self, label: &str, text: &str) -> io::Result<()> {
+        let room = self.options.width.saturating_sub(label.len() + 1);
+        self.line(format_args!("{label}{}", printable(text, room)))
+    }
+
+    /// A command stays on one line, so that it can be pasted.
+    pub(super) fn command(&mut self, label: &str, command: &str) -> io::Result<()> {
+        self.line(format_args!("{label}{}", printable(command, LONGEST_PARAGRAPH)))
+    }
+
+    pub(super) fn quotation(&mut self, evidence: &Evidence) -> io::Result<()> {
+        let line = evidence.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let place = printable(&format!("{}{line}", evidence.file), LONGEST_PARAGRAPH);
+        let mut text = printable(&evidence.text, LONGEST_PARAGRAPH)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        if !self.options.is_verbose {
+            text = without_middle(
+                &text,
+                (QUOTATION_ROWS * (self.options.width.saturating_sub(12))).max(40),
+            );
+        }
+        if place.len() + text.len() + 4 <= self.options.width {
+            return self.line(format_args!("  {DIM}{place}{DIM:#}  {text}"));
+        }
+        self.line(format_args!("  {DIM}{place}{DIM:#}"))?;
+        self.paragraph("    ", &text, Style::new())
+    }
+}
+
+/// A log line starts with who printed it and ends with what it says.
+fn without_middle(text: &str, limit: usize) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    if characters.len() <= limit {
+        return text.to_owned();
+    }
+    let head = limit / 5;
+    let (start, end) = (&characters[..head], &characters[characters.len() - (limit - head - 3)..]);
+    format!("{} … {}", String::from_iter(start), String::from_iter(end))
+}

@@ -1,0 +1,41 @@
+//! `ringmedic explain`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use ringmedic_render::pages;
+
+use crate::report::{to_stdout, width};
+use crate::site_rules::SiteRules;
+
+/// Show one rule's page, or list all the rules
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ringmedic explain ib-retry-exceeded")]
+pub(crate) struct Args {
+    /// The id in a report, such as ib-retry-exceeded
+    rule: Option<String>,
+    #[command(flatten)]
+    site_rules: SiteRules,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let all = args.site_rules.catalog()?.pages();
+    let Some(id) = &args.rule else {
+        to_stdout(|out| pages::write_list(&all, out))?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let Some(page) = all.iter().find(|page| page.id == *id) else {
+        let similar: Vec<&str> = all
+            .iter()
+            .map(|page| page.id.as_str())
+            .filter(|other| other.contains(id.as_str()))
+            .take(8)
+            .collect();
+        match similar.is_empty() {
+            true => bail!("there is no rule `{id}`; `ringmedic explain` lists them all"),
+            false => bail!("there is no rule `{id}`; these are like it: {}", similar.join(", ")),
+        }
+    };
+    to_stdout(|out| pages::write_page(page, width(), out))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,82 @@
+//! The flags that say how a report is printed, and the exit status that goes with it.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use anstream::{AutoStream, ColorChoice};
+use clap::ValueEnum;
+use ringmedic_model::{Report, Verdict};
+use ringmedic_render::{hosts, json, text};
+
+const USUAL_WIDTH: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    /// For people
+    Text,
+    /// For programs; docs/report.md describes it
+    Json,
+    /// The hosts to drain, separated by commas
+    Hosts,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ReportArgs {
+    /// How to print the report
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+    /// With --format hosts, print none if more than N are blamed [default: 2, or 2% of the job]
+    #[arg(long, value_name = "N")]
+    pub max_blame: Option<usize>,
+    /// Show every finding in full, and what was learnt about the job
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+impl ReportArgs {
+    pub(crate) fn print(&self, report: &Report) -> io::Result<()> {
+        to_stdout(|out| self.write(report, out))
+    }
+
+    /// Text has ANSI styles.
+    pub(crate) fn write(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        match self.format {
+            Format::Text => {
+                text::write(report, text::Options { is_verbose: self.verbose, width: width() }, out)
+            }
+            Format::Json => json::write(report, out),
+            Format::Hosts => match hosts::to_drain(report, self.max_blame) {
+                Ok(hosts) if hosts.is_empty() => Ok(()),
+                Ok(hosts) => writeln!(out, "{}", hosts.join(",")),
+                Err(too_many) => {
+                    crate::warn(&too_many.to_string());
+                    Ok(())
+                }
+            },
+        }
+    }
+}
+
+pub(crate) fn exit_status(verdict: Verdict) -> ExitCode {
+    ExitCode::from(match verdict {
+        Verdict::Healthy => 0,
+        Verdict::Faulty => 1,
+        Verdict::Undetermined => 3,
+    })
+}
+
+pub(crate) fn width() -> usize {
+    let terminal = terminal_size::terminal_size_of(io::stdout());
+    terminal.map_or(USUAL_WIDTH, |(columns, _)| usize::from(columns.0).clamp(60, 120))
+}
+
+/// Colours only a terminal, and ends quietly when the reader goes, as `| head` does.
+pub(crate) fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let choice: ColorChoice = AutoStream::choice(&io::stdout());
+    let buffered: Box<dyn Write> = Box::new(BufWriter::new(io::stdout().lock()));
+    let mut out = AutoStream::new(buffered, choice);
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}

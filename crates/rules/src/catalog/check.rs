@@ -1,0 +1,67 @@
+//! Checks a signature before it is trusted.
+
+use ringmedic_model::Standing;
+use ringmedic_model::matcher::{Expression, Matcher};
+
+use super::{CatalogError, rules};
+use crate::template;
+
+pub(super) fn signature(matcher: &Matcher, index: usize) -> Result<(), CatalogError> {
+    let rule = matcher.signatures()[index].id.clone();
+    find_fault(matcher, index).map_err(|reason| CatalogError::Rule { rule, reason })
+}
+
+fn find_fault(matcher: &Matcher, index: usize) -> Result<(), String> {
+    let signatures = matcher.signatures();
+    let signature = &signatures[index];
+    let id = signature.id.as_str();
+    if id.is_empty() || !id.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        return Err("an id is lower-case words joined by `-`".into());
+    }
+    if signatures[..index].iter().any(|other| other.id == id) || rules().any(|rule| rule.id == id) {
+        return Err("another rule has this id".into());
+    }
+    if signature.fix.is_none() && signature.standing != Standing::Harmless {
+        return Err("it needs a `fix`".into());
+    }
+    if signature.examples.is_empty() {
+        return Err("it needs an example".into());
+    }
+
+    let conditions = signature.variants.iter().flat_map(|variant| variant.when.values());
+    let expressions = signature.patterns.iter().chain(&signature.unless).chain(&signature.details);
+    for source in expressions.chain(conditions) {
+        Expression::check(source).map_err(|error| format!("`{source}` is not valid: {error}"))?;
+    }
+
+    let varied = signature
+        .variants
+        .iter()
+        .flat_map(|variant| [&variant.summary, &variant.fix, &variant.confirm]);
+    let texts =
+        varied.chain([&signature.fix, &signature.confirm]).flatten().chain([&signature.summary]);
+    let is_captured = |name: &str| {
+        let mut expressions = signature.patterns.iter().chain(&signature.details);
+        expressions.any(|source| source.contains(&format!("<{name}>")))
+    };
+    for name in texts.flat_map(|text| template::placeholders(text)) {
+        if !template::is_built_in(name) && !is_captured(name) {
+            return Err(format!("no pattern has a group for the placeholder `{{{name}}}`"));
+        }
+    }
+
+    for example in &signature.examples {
+        let winners: Vec<usize> = (example.lines())
+            .filter_map(|line| {
+                Some(matcher.find(line.as_bytes(), line.contains("NCCL INFO "))?.signature)
+            })
+            .collect();
+        if !winners.contains(&index) {
+            return Err(match winners.first() {
+                Some(other) => format!("`{}` takes its example `{example}`", signatures[*other].id),
+                None => format!("it does not match its example `{example}`"),
+            });
+        }
+    }
+    Ok(())
+}

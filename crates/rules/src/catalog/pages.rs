@@ -1,0 +1,59 @@
+//! Each rule's page, from the same data that the rule runs on.
+
+use ringmedic_model::Standing;
+use ringmedic_model::report::RulePage;
+use ringmedic_model::signature::{Signature, Variant};
+
+use super::{Catalog, rules};
+use crate::template::generic;
+
+impl Catalog {
+    pub fn pages(&self) -> Vec<RulePage> {
+        let reasoned = rules().map(|rule| RulePage {
+            id: rule.id.to_owned(),
+            family: rule.family,
+            title: rule.title.to_owned(),
+            sections: vec![("How it decides", rule.explanation.to_owned())],
+        });
+        self.signatures().iter().map(page).chain(reasoned).collect()
+    }
+}
+
+fn page(signature: &Signature) -> RulePage {
+    let weight = match signature.standing {
+        Standing::Cause => "a cause",
+        Standing::Fallback => "a cause if nothing else explains the failure",
+        Standing::Suspect => "a possible cause if the job failed, else advice",
+        Standing::Slowdown => "advice on a slow path",
+        Standing::Symptom => "a consequence",
+        Standing::Advice => "advice",
+        Standing::Harmless => "harmless",
+    };
+    let usual = [
+        ("Means", Some(generic(&signature.summary))),
+        ("Counts as", Some(weight.to_owned())),
+        ("Example", signature.examples.first().cloned()),
+        ("Fix", signature.fix.as_deref().map(generic)),
+        ("Confirm", signature.confirm.as_deref().map(generic)),
+    ];
+    let varied = signature.variants.iter().map(|variant| ("Special case", describe(variant)));
+    let sections = usual
+        .into_iter()
+        .chain(varied)
+        .chain([("Versions", signature.versions.clone()), ("Source", signature.source.clone())]);
+    RulePage {
+        id: signature.id.clone(),
+        family: signature.family,
+        title: signature.title.clone(),
+        sections: sections.filter_map(|(label, text)| Some((label, text?))).collect(),
+    }
+}
+
+fn describe(variant: &Variant) -> Option<String> {
+    let fields = variant.when.iter().map(|(field, pattern)| format!("{field} matches `{pattern}`"));
+    let conditions: Vec<String> =
+        variant.nccl.iter().map(|range| format!("NCCL is {range}")).chain(fields).collect();
+    let advice: Vec<String> =
+        [&variant.summary, &variant.fix].into_iter().flatten().map(|text| generic(text)).collect();
+    (!advice.is_empty()).then(|| format!("If {}: {}", conditions.join(" and "), advice.join(" ")))
+}

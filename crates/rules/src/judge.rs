@@ -1,0 +1,187 @@
+//! From the attempts that were read to one report.
+
+use std::collections::BTreeSet;
+
+use ringmedic_model::report::{InputSummary, JobSummary, SCHEMA};
+use ringmedic_model::{
+    Action, Family, Finding, Inputs, Job, Process, Report, Role, Verdict, hostlist,
+};
+
+use crate::logs::{self, Scene};
+use crate::order::{self, Circumstances};
+use crate::rule::{Analysis, Candidate, Rule};
+use crate::{Catalog, compare, hangs, hardware, runs, stragglers};
+
+pub(crate) const ARTIFACT_ANALYSES: [&[Analysis]; 4] =
+    [hangs::ANALYSES, stragglers::ANALYSES, hardware::ANALYSES, runs::ANALYSES];
+
+const OTHER_ATTEMPT: Rule = Rule {
+    id: "other-attempt-failed",
+    family: Family::Launcher,
+    title: "Another run in the same input failed",
+    explanation: "With restarts, the verdict is the last attempt's, unless that shows no cause of \
+        its own or could not even start. Runs of different collectives, runs in an unknown order, \
+        and runs with wrong values are not undone by a later one, and the worst decides. The other \
+        failures are listed as advice, each in the family of its own cause.",
+};
+
+pub(crate) const RULES: &[&Rule] = &[&OTHER_ATTEMPT];
+const MOST_OTHER_ATTEMPTS: usize = 8;
+
+struct Judged<'a> {
+    job: &'a Job,
+    verdict: Verdict,
+    findings: Vec<Finding>,
+}
+
+impl Judged<'_> {
+    fn cause_family(&self) -> Option<Family> {
+        self.findings
+            .first()
+            .filter(|finding| finding.role == Role::Cause)
+            .map(|finding| finding.family)
+    }
+}
+
+pub fn judge(inputs: &Inputs, catalog: &Catalog) -> Report {
+    report(inputs, catalog, Vec::new())
+}
+
+/// Judges `bad`, with what changed since `good` among its findings.
+pub fn judge_against(good: &Inputs, bad: &Inputs, catalog: &Catalog) -> Report {
+    let last = good.attempts.last().zip(bad.attempts.last());
+    report(bad, catalog, last.map(|(good, bad)| compare::baseline(good, bad)).unwrap_or_default())
+}
+
+/// Ranks hosts by their share in the failures of many named jobs.
+pub fn judge_many(jobs: &[(String, Report)]) -> Report {
+    let hosts = hostlist::sorted(jobs.iter().flat_map(|(_, report)| &report.job.hosts));
+    let circumstances = Circumstances { is_under_way: true, host_count: hosts.len() };
+    let (verdict, findings) = order::settle(compare::across_jobs(jobs), &circumstances);
+    let mut inputs = InputSummary::default();
+    for summary in jobs.iter().map(|(_, report)| &report.inputs) {
+        for count in &summary.read {
+            match inputs.read.iter_mut().find(|known| known.format == count.format) {
+                Some(known) => known.files += count.files,
+                None => inputs.read.push(count.clone()),
+            }
+        }
+        inputs.skipped.extend_from_slice(&summary.skipped);
+        inputs.problems.extend_from_slice(&summary.problems);
+    }
+    let job = JobSummary { hosts, attempts: jobs.len(), ..JobSummary::default() };
+    Report {
+        schema: SCHEMA,
+        verdict,
+        job,
+        findings,
+        benchmarks: Vec::new(),
+        harmless: Vec::new(),
+        inputs,
+    }
+}
+
+fn report(inputs: &Inputs, catalog: &Catalog, mut extra: Vec<Candidate>) -> Report {
+    let nothing = [Job::default()];
+    let jobs = if inputs.attempts.is_empty() { &nothing[..] } else { &inputs.attempts };
+    let mut judged: Vec<Judged<'_>> =
+        jobs.iter().rev().map(|job| judge_one(job, catalog, std::mem::take(&mut extra))).collect();
+    judged.reverse();
+
+    let decisive = decisive(&judged);
+    let others = judged
+        .iter()
+        .enumerate()
+        .filter(|(index, other)| *index != decisive && other.verdict != Verdict::Healthy);
+    let others: Vec<Finding> = others
+        .rev()
+        .take(MOST_OTHER_ATTEMPTS)
+        .filter_map(|(index, other)| as_advice(other, index, jobs.len()))
+        .collect();
+    let Judged { job, verdict, mut findings } = judged.swap_remove(decisive);
+    findings.extend(others);
+    Report {
+        schema: SCHEMA,
+        verdict,
+        job: summarise(job, jobs),
+        findings,
+        benchmarks: jobs.iter().flat_map(|job| job.benchmarks.iter().cloned()).collect(),
+        harmless: logs::red_herrings(&Scene::new(job, catalog.signatures())),
+        inputs: inputs.summary.clone(),
+    }
+}
+
+fn judge_one<'a>(job: &'a Job, catalog: &Catalog, mut candidates: Vec<Candidate>) -> Judged<'a> {
+    let scene = Scene::new(job, catalog.signatures());
+    candidates.extend(logs::candidates(&scene));
+    candidates
+        .extend(ARTIFACT_ANALYSES.into_iter().flatten().flat_map(|analysis| (analysis.run)(job)));
+    hardware::refine(job, &mut candidates);
+    let circumstances =
+        Circumstances { is_under_way: scene.is_under_way(), host_count: job.hosts.len() };
+    let (verdict, findings) = order::settle(candidates, &circumstances);
+    Judged { job, verdict, findings }
+}
+
+/// The attempt whose verdict is the report's.
+fn decisive(judged: &[Judged<'_>]) -> usize {
+    let collective =
+        |judged: &Judged<'_>| judged.job.benchmarks.first().and_then(|run| run.collective.clone());
+    let mut decisive = judged.len() - 1;
+    for (index, earlier) in judged.iter().enumerate().rev().skip(1) {
+        let later = &judged[decisive];
+        let is_retried = judged[index + 1].job.follows_previous
+            && collective(earlier) == collective(later)
+            && earlier.cause_family() != Some(Family::Corruption);
+        let is_left_over = index + 1 == decisive
+            && (later.verdict == Verdict::Undetermined
+                || later.cause_family() == Some(Family::Launcher))
+            && earlier.cause_family().is_some_and(|family| family != Family::Launcher);
+        if is_left_over || (!is_retried && earlier.verdict > later.verdict) {
+            decisive = index;
+        }
+    }
+    decisive
+}
+
+fn as_advice(judged: &Judged<'_>, index: usize, count: usize) -> Option<Finding> {
+    let first = judged.findings.first()?;
+    Some(Finding {
+        rule: OTHER_ATTEMPT.id.to_owned(),
+        role: Role::Advice,
+        summary: format!("In attempt {} of {count}: {}", index + 1, first.summary),
+        action: if first.role == Role::Cause { first.action } else { Action::Collect },
+        ..first.clone()
+    })
+}
+
+fn summarise(job: &Job, attempts: &[Job]) -> JobSummary {
+    fn distinct<'a, T: Ord + ToString, I: IntoIterator<Item = T>>(
+        job: &'a Job,
+        fact: impl Fn(&'a Process) -> I,
+    ) -> Vec<String> {
+        job.processes
+            .iter()
+            .flat_map(fact)
+            .collect::<BTreeSet<T>>()
+            .iter()
+            .map(T::to_string)
+            .collect()
+    }
+    let mut nccl_versions = distinct(job, |process| process.nccl.as_ref().map(|seen| seen.value));
+    if nccl_versions.is_empty() {
+        nccl_versions.extend(job.nccl_version().map(|version| version.to_string()));
+    }
+    JobSummary {
+        hosts: hostlist::sorted(attempts.iter().flat_map(|attempt| &attempt.hosts)),
+        ranks: job.world_size,
+        attempts: attempts.len(),
+        nccl_versions,
+        networks: distinct(job, |process| process.network.as_ref().map(|seen| &seen.value)),
+        interfaces: distinct(job, |process| {
+            process.bootstrap.as_ref().map(|seen| &seen.value.name)
+        }),
+        nics: distinct(job, |process| process.nics.iter().flat_map(|seen| &seen.value)),
+        settings: job.settings().keys().map(|(name, value)| format!("{name}={value}")).collect(),
+    }
+}

@@ -1,0 +1,123 @@
+//! Exceptions that no signature knows: the program's own.
+
+use std::collections::{BTreeMap, HashSet};
+
+use ringmedic_model::event::{Event, Message};
+use ringmedic_model::{Action, Confidence, Family, Standing};
+
+use super::messages::blame;
+use super::scene::Speaker;
+use super::{LogAnalysis, Onset, Scene};
+use crate::phrases;
+use crate::rule::{Candidate, Rule};
+
+const RAISED: Rule = Rule {
+    id: "program-exception",
+    family: Family::Application,
+    title: "The program raised an exception",
+    explanation: "A rank raised an exception that no other rule knows, before any other rank let it \
+        down. Its peers then lose their connections or time out. The host is where to look, not a \
+        node to drain. An exception that training went on after is advice.",
+};
+
+const FOLLOWED: Rule = Rule {
+    id: "exception-in-collective",
+    family: Family::Application,
+    title: "An exception came out of a call to other ranks",
+    explanation: "An exception that no other rule knows was raised inside a collective or the \
+        rendezvous, or by a rank that had already lost a peer. It shows a failure, but seldom where.",
+};
+
+/// Types that wrap or react to a failure elsewhere.
+const REACTIONS: [&str; 9] = [
+    "Dist",
+    "KeyboardInterrupt",
+    "SystemExit",
+    "CalledProcess",
+    "Cancelled",
+    "BrokenPipe",
+    "Connection",
+    "EOFError",
+    "Timeout",
+];
+
+pub(super) const ANALYSIS: LogAnalysis = LogAnalysis { rules: &[&RAISED, &FOLLOWED], run };
+
+fn run(scene: &Scene<'_>) -> Vec<Candidate> {
+    // Of a chain of exceptions the first is the root, and the rest are its handlers'.
+    let mut has_raised = HashSet::new();
+    let (mut own, mut reactions) = (BTreeMap::<_, Vec<&Event>>::new(), Vec::new());
+    for event in scene.events_with(Message::Exception) {
+        let kind = event.field("type").unwrap_or_default();
+        let is_first = event.steps_after > 1
+            || Speaker::of(&event.reporter).is_none_or(|who| has_raised.insert(who));
+        let is_about_peers = event.field("in_collective").is_some() && kind == "RuntimeError";
+        let is_reaction = is_about_peers
+            || REACTIONS.iter().any(|reaction| kind.starts_with(reaction))
+            || event
+                .field("text")
+                .is_some_and(|text| text.contains("NCCL") || text.contains("gloo"));
+        match is_first && !is_reaction && !scene.is_aftermath(event) {
+            true => own.entry(kind).or_default().push(event),
+            false => reactions.push(event),
+        }
+    }
+    let own = own.into_values().map(|events| raised(scene, &events));
+    own.chain((!reactions.is_empty()).then(|| followed(scene, &reactions))).collect()
+}
+
+fn was_outlived(scene: &Scene<'_>, events: &[&Event]) -> bool {
+    // In logs that were concatenated, the steps after an exception may be another rank's.
+    let is_outlived = |event: &&Event| match (scene.has_failed, &scene.ending) {
+        (false, _) => event.steps_after > 1,
+        (true, ending) => {
+            event.steps_after > 1 && event.steps_before == 0 && event.reporter.rank.is_none()
+                || ending.as_ref().is_some_and(|ending| {
+                    ending.by_clock(&Onset::of(event)).is_some_and(std::cmp::Ordering::is_lt)
+                })
+        }
+    };
+    events.iter().all(|event| is_outlived(event) || scene.was_survived(event))
+}
+
+fn described(event: &Event) -> String {
+    let kind = event.field("type").unwrap_or("an exception");
+    match event.field("text").filter(|text| !text.is_empty()) {
+        Some(text) => format!("{kind}: {}", text.trim_end_matches('.')),
+        None => kind.to_owned(),
+    }
+}
+
+fn raised(scene: &Scene<'_>, events: &[&Event]) -> Candidate {
+    let first = events[0];
+    let who = phrases::opening(events.iter().map(|event| &event.reporter), "The program");
+    let summary = format!("{who} raised {}.", described(first));
+    let standing = if was_outlived(scene, events) { Standing::Advice } else { Standing::Cause };
+    let place = first.field("place").map(|place| format!(" at {place}")).unwrap_or_default();
+    let fix = format!(
+        "Fix the program or its input{place}. The other ranks' errors only follow from this. If it \
+         happens on one host alone, compare that host's files and packages with the others'."
+    );
+    let confidence =
+        if first.field("place").is_some() { Confidence::Certain } else { Confidence::Likely };
+    // Errors that a signature knows say more than the exception that they end in.
+    let candidate = RAISED
+        .found(standing, 40, summary)
+        .confidence(confidence)
+        .quoting(events)
+        .fix(Action::FixJob, fix);
+    blame::reporters(candidate, scene.job, events)
+}
+
+fn followed(scene: &Scene<'_>, events: &[&Event]) -> Candidate {
+    let who = phrases::opening(events.iter().map(|event| &event.reporter), "The program");
+    let standing = if was_outlived(scene, events) && !scene.has_failed {
+        Standing::Advice
+    } else {
+        Standing::Symptom
+    };
+    FOLLOWED.found(standing, 8, format!("{who} stopped with {}.", described(events[0]))).quoting(events).fix(
+        Action::Collect,
+        "Run again with NCCL_DEBUG=INFO, keep the output of every rank, and diagnose it all together.",
+    )
+}

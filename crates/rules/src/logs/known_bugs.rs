@@ -1,0 +1,146 @@
+//! Bugs of this NCCL release that print no error of their own.
+
+use std::sync::LazyLock;
+
+use ringmedic_model::version::VersionRange;
+use ringmedic_model::{Action, Confidence, Family, Job};
+use serde::Deserialize;
+
+use super::scene::TIMEOUT;
+use super::tables::has_wrong_values;
+use super::{LogAnalysis, Scene};
+use crate::rule::{Candidate, Rule};
+
+const KNOWN_BUG: Rule = Rule {
+    id: "nccl-known-bug",
+    family: Family::Software,
+    title: "This release of NCCL has a known bug that fits",
+    explanation: "A job that hung or gave wrong values is compared with the bugs that later releases \
+        fixed. A version alone does not prove that a bug struck, so this is always advice. Any job on \
+        a release that is confirmed to give wrong results is warned too.",
+};
+
+pub(super) const ANALYSIS: LogAnalysis =
+    LogAnalysis { rules: &[&KNOWN_BUG], run: |scene| run(scene).into_iter().collect() };
+
+#[derive(Deserialize)]
+struct Bugs {
+    bug: Vec<Bug>,
+}
+
+#[derive(Deserialize)]
+struct Bug {
+    effect: Effect,
+    nccl: VersionRange,
+    trigger: String,
+    needs: Option<Need>,
+    workaround: Option<String>,
+    fixed_in: Option<String>,
+    /// Whether the range or the workaround is a deduction.
+    inferred: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Effect {
+    Wrong,
+    Hang,
+    Crash,
+    Slow,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Need {
+    MultiNode,
+    Nvls,
+    Collnet,
+    Mnnvl,
+}
+
+static BUGS: LazyLock<Bugs> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../data/known-bugs.toml")).expect("a test reads this file")
+});
+
+impl Bug {
+    fn describe(&self) -> String {
+        let fixed = self.fixed_in.as_ref().map(|version| format!(", fixed in {version}"));
+        let workaround = self.workaround.as_ref().map(|setting| format!(" Try {setting}."));
+        let doubt = if self.inferred { "may have" } else { "has" };
+        format!(
+            "This release {doubt} a bug when {}{}.{}",
+            self.trigger,
+            fixed.unwrap_or_default(),
+            workaround.unwrap_or_default()
+        )
+    }
+}
+
+fn fitting(job: &Job, effect: Effect) -> impl Iterator<Item = &'static Bug> {
+    let version = job.nccl_version();
+    let is_on = |name| job.setting(name).map(|setting| &*setting.value != "0");
+    let has_nvls = is_on("NCCL_NVLS_ENABLE") != Some(false)
+        && (job.processes.is_empty() || job.processes.iter().any(|process| process.paths.nvls));
+    let bugs = version
+        .into_iter()
+        .flat_map(|version| BUGS.bug.iter().filter(move |bug| bug.nccl.contains(version)));
+    bugs.filter(move |bug| bug.effect == effect).filter(move |bug| match bug.needs {
+        None => true,
+        Some(Need::MultiNode) => job.hosts.len() != 1,
+        Some(Need::Nvls) => has_nvls,
+        Some(Need::Collnet) => is_on("NCCL_COLLNET_ENABLE") == Some(true),
+        Some(Need::Mnnvl) => is_on("NCCL_MNNVL_ENABLE") == Some(true),
+    })
+}
+
+pub(super) fn that_give_wrong_values(job: &Job) -> impl Iterator<Item = String> {
+    fitting(job, Effect::Wrong).map(Bug::describe)
+}
+
+fn run(scene: &Scene<'_>) -> Option<Candidate> {
+    let job = scene.job;
+    let has_hung =
+        (scene.stops_short() && !scene.has_failed) || scene.events_of(&[TIMEOUT]).next().is_some();
+    let (bugs, harm): (Vec<&Bug>, _) = match has_hung {
+        true => (fitting(job, Effect::Hang).collect(), "hang a job"),
+        false if job.benchmarks.iter().any(has_wrong_values) => return None,
+        false => (
+            fitting(job, Effect::Wrong).filter(|bug| !bug.inferred).collect(),
+            "give wrong results",
+        ),
+    };
+    let newest_fix = bugs
+        .iter()
+        .filter_map(|bug| ringmedic_model::Version::leading(bug.fixed_in.as_ref()?))
+        .max()?;
+    let summary = format!("NCCL {} has known bugs that can {harm}.", job.nccl_version()?);
+    let line =
+        job.processes.iter().find_map(|process| process.nccl.as_ref()).or(job.nccl_banner.as_ref());
+    let mut candidate = (KNOWN_BUG.advice(summary).confidence(Confidence::Possible))
+        .evidence(line.map(|seen| &seen.evidence))
+        .fix(
+            Action::FixSite,
+            format!("If nothing else explains it, try NCCL {newest_fix} or later."),
+        );
+    candidate.priority = 20;
+    candidate.finding.notes.extend(bugs.iter().map(|bug| bug.describe()));
+    Some(candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use ringmedic_model::{Evidence, Seen, Version};
+
+    use super::*;
+
+    #[test]
+    fn a_bug_is_offered_within_its_versions_only() {
+        let mentions_nvls = |value| {
+            let banner = Seen { value, evidence: Evidence::new(&"log".into(), None, "") };
+            let job = Job { nccl_banner: Some(banner), ..Job::default() };
+            that_give_wrong_values(&job).any(|note| note.contains("NVLS"))
+        };
+        assert!(mentions_nvls(Version::new(2, 18, 5)));
+        assert!(!mentions_nvls(Version::new(2, 21, 5)));
+    }
+}

@@ -1,0 +1,150 @@
+//! Follows closed connections back to the host that went first.
+
+use std::collections::{BTreeMap, HashSet};
+
+use ringmedic_model::event::{Event, Who};
+use ringmedic_model::text::{command_host, counted};
+use ringmedic_model::{Action, Confidence, Family, Name, Process, Standing, hostlist};
+
+use super::scene::{CONNECTION_CLOSED, Speaker, TIMEOUT};
+use super::{LogAnalysis, Onset, Scene};
+use crate::phrases;
+use crate::rule::{Candidate, Rule};
+
+const LOST_PEER: Rule = Rule {
+    id: "lost-peer",
+    family: Family::PeerLost,
+    title: "A process vanished without an error of its own",
+    explanation: "Each `Connection closed by remote peer` names a host. A named host that had \
+        itself lost a peer by then is a victim, so the chain is followed to the host that was named \
+        first and complained of nobody. On it, a process that printed no error is the one that \
+        died. Connections that close after a timeout are ignored, since the timeout closed them.",
+};
+
+pub(super) const ANALYSIS: LogAnalysis =
+    LogAnalysis { rules: &[&LOST_PEER], run: |scene| run(scene).into_iter().collect() };
+
+/// The complaints about one host, earliest first.
+type Complaints<'a> = Vec<&'a Event>;
+
+fn run(scene: &Scene<'_>) -> Option<Candidate> {
+    let timed_out: HashSet<&Name> =
+        scene.events_of(&[TIMEOUT]).filter_map(|event| event.reporter.host.as_ref()).collect();
+    let is_clearing_up = |event: &Event| {
+        scene.was_survived(event)
+            || scene.ending.as_ref().is_some_and(|ending| ending.precedes(&Onset::of(event)))
+    };
+    let mut closed: Vec<&Event> =
+        scene.events_of(&[CONNECTION_CLOSED]).filter(|event| !is_clearing_up(event)).collect();
+    closed.sort_by_key(|event| event.time.unwrap_or(u32::MAX));
+    let mut named = BTreeMap::<Name, Complaints<'_>>::new();
+    let mut first_grievance = BTreeMap::<&Name, &Event>::new();
+    for event in closed {
+        let Some(peer) = scene.peer(event).filter(|peer| !timed_out.contains(peer)) else {
+            continue;
+        };
+        if let Some(own) = event.reporter.host.as_ref().filter(|own| **own != peer) {
+            first_grievance.entry(own).or_insert(event);
+        }
+        named.entry(peer).or_default().push(event);
+    }
+
+    let troubled: HashSet<Speaker> =
+        (scene.job.events.iter().filter(|event| scene.is_failure(event)))
+            .filter_map(|event| Speaker::of(&event.reporter))
+            .collect();
+    let mut quiet = BTreeMap::<&Name, Vec<&Process>>::new();
+    for process in &scene.job.processes {
+        if Speaker::of(&who(process)).is_some_and(|speaker| !troubled.contains(&speaker)) {
+            quiet.entry(&process.host).or_default().push(process);
+        }
+    }
+
+    named.retain(|host, complaints| {
+        let is_by_others =
+            complaints.iter().any(|event| event.reporter.host.as_ref() != Some(host));
+        let is_by_itself =
+            complaints.iter().any(|event| event.reporter.host.as_ref() == Some(host));
+        match first_grievance.get(host) {
+            None => is_by_others || (quiet.contains_key(host) && scene.job.hosts.len() > 1),
+            // Its other ranks outlived the one that died, and may have lost more peers since.
+            Some(grievance) => {
+                quiet.contains_key(host)
+                    && (is_by_itself
+                        || complaints[0]
+                            .time
+                            .zip(grievance.time)
+                            .is_some_and(|(named, own)| named < own))
+            }
+        }
+    });
+    let heads = earliest_and_most_named(named);
+    match heads.as_slice() {
+        [] => None,
+        [(host, complaints)] => {
+            Some(found(scene, host, complaints, quiet.get(host).map_or(&[], Vec::as_slice)))
+        }
+        several => Some(undecided(several)),
+    }
+}
+
+fn who(process: &Process) -> Who {
+    let rank = process.ranks.first().copied().filter(|_| process.ranks.len() == 1);
+    Who { host: Some(process.host.clone()), pid: Some(process.pid), rank }
+}
+
+/// Ranks that the launcher ends are silent too, but they are named later and by fewer.
+fn earliest_and_most_named(named: BTreeMap<Name, Complaints<'_>>) -> Vec<(Name, Complaints<'_>)> {
+    let mut heads: Vec<_> = named.into_iter().collect();
+    if let Some(first) = Onset::earliest(heads.iter().map(|(_, complaints)| complaints[0])) {
+        heads.retain(|(_, complaints)| first.by_clock(&Onset::of(complaints[0])).is_none());
+    }
+    let most = heads.iter().map(|(_, complaints)| complaints.len()).max().unwrap_or(0);
+    heads.retain(|(_, complaints)| complaints.len() * 3 > most);
+    heads
+}
+
+fn found(scene: &Scene<'_>, host: &Name, complaints: &[&Event], quiet: &[&Process]) -> Candidate {
+    let has_log = scene.job.processes.iter().any(|process| process.host == *host);
+    let dead = match quiet {
+        [only] => who(only),
+        _ => Who { host: Some(host.clone()), ..Who::default() },
+    };
+    let witnesses: HashSet<&Who> = complaints.iter().map(|event| &event.reporter).collect();
+    let summary = format!(
+        "{} died or was cut off: {} saw its connections close, and {}.",
+        phrases::opening([&dead], ""),
+        counted(witnesses.len(), "process"),
+        if has_log { "it blamed no other peer" } else { "its own log is not here" },
+    );
+    let is_corroborated = has_log || witnesses.len() > 1;
+    let mut candidate = (LOST_PEER.found(Standing::Fallback, 40, summary))
+        .confidence(if is_corroborated { Confidence::Likely } else { Confidence::Possible })
+        .blame_hosts([host])
+        .blame_ranks(scene.job, dead.rank)
+        .quoting(complaints)
+        .fix(
+            Action::Collect,
+            format!(
+                "Read the log and dmesg of {host}. A process that leaves no error was killed (the OOM \
+                 killer, the scheduler, SIGKILL) or crashed, or its host went down. If it was still \
+                 running then, look at the network between them."
+            ),
+        )
+        .confirm(format!("ssh {} 'uptime; dmesg -T | grep -iE \"killed process|segfault|xid\"'", command_host(Some(host))));
+    candidate.finding.occurrences = None;
+    candidate
+}
+
+fn undecided(heads: &[(Name, Complaints<'_>)]) -> Candidate {
+    let hosts = || heads.iter().map(|(host, _)| host);
+    let summary = format!(
+        "Connections to {} closed, and the logs do not show which went first.",
+        hostlist::describe(hosts())
+    );
+    (LOST_PEER.found(Standing::Symptom, 39, summary))
+        .confidence(Confidence::Possible)
+        .suspects(hosts())
+        .evidence(heads.iter().map(|(_, complaints)| &complaints[0].first))
+        .fix(Action::Collect, "Add the logs and `dmesg -T` of those hosts, and the launcher's own output, and diagnose again.")
+}

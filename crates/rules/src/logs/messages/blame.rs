@@ -1,0 +1,142 @@
+//! Whom the occurrences of one message accuse, taken together.
+
+use std::collections::BTreeSet;
+
+use ringmedic_model::event::{Event, Who};
+use ringmedic_model::signature::{Accused, Signature};
+use ringmedic_model::{Confidence, Job, Name, Part};
+
+use super::links;
+use crate::logs::Scene;
+use crate::rule::Candidate;
+
+pub(super) fn assign(
+    candidate: Candidate,
+    scene: &Scene<'_>,
+    accused: Accused,
+    events: &[&Event],
+) -> Candidate {
+    match accused {
+        Accused::Nobody => candidate,
+        Accused::Reporter => reporters(candidate, scene.job, events),
+        Accused::Named => {
+            processes(candidate, scene.job, events.iter().flat_map(|event| &event.subjects))
+        }
+        Accused::Peer => peers(candidate, scene, events),
+        Accused::Link => links::vote(candidate, scene, events),
+    }
+}
+
+/// The process that printed a message, which its fields may name better than its prefix does.
+pub(super) fn reporter(event: &Event) -> Who {
+    let (stated, named) = (&event.reporter, event.subjects.first().cloned().unwrap_or_default());
+    match (&stated.host, &named.host) {
+        (Some(one), Some(other)) if one != other => named,
+        _ => Who {
+            host: stated.host.clone().or(named.host),
+            rank: stated.rank.or(named.rank),
+            pid: stated.pid.or(named.pid),
+        },
+    }
+}
+
+/// Blames the processes that printed `events`, and the devices that they name.
+pub(crate) fn reporters(candidate: Candidate, job: &Job, events: &[&Event]) -> Candidate {
+    let reporters: Vec<Who> = events.iter().map(|event| reporter(event)).collect();
+    let mut candidate = processes(candidate, job, &reporters);
+    candidate.lacks_place = !reporters.iter().any(Who::is_known);
+    let blame = &mut candidate.finding.blame;
+    for (event, who) in events.iter().zip(&reporters) {
+        let Some(device) = event.field("device") else { continue };
+        match &who.host {
+            Some(host)
+                if blame.hosts.binary_search_by(|blamed| blamed.as_str().cmp(host)).is_ok() =>
+            {
+                blame.devices.push(format!("{host}:{device}"));
+            }
+            Some(_) => continue,
+            None => blame.devices.push(device.to_owned()),
+        }
+        blame.parts.push(part(who.host.as_deref(), device));
+    }
+    candidate
+}
+
+fn part(host: Option<&str>, device: &str) -> Part {
+    let is_address = device.bytes().filter(|byte| *byte == b':').count() == 2;
+    let (pci_address, name) =
+        (is_address.then(|| device.to_owned()), (!is_address).then(|| device.to_owned()));
+    Part { host: host.map(str::to_owned), name, pci_address, ..Part::default() }
+}
+
+/// Blames the hosts and ranks of `processes`, unless that would be all of the job's.
+fn processes<'a>(
+    candidate: Candidate,
+    job: &Job,
+    processes: impl IntoIterator<Item = &'a Who>,
+) -> Candidate {
+    let (mut hosts, mut ranks) = (BTreeSet::<&Name>::new(), BTreeSet::new());
+    for who in processes {
+        hosts.extend(&who.host);
+        ranks.extend(who.rank);
+    }
+    let all_hosts = job.hosts.len().max(hosts.len());
+    let is_on_all_hosts = hosts.len() > 1
+        && (hosts.len() == all_hosts || (hosts.len() > 4 && hosts.len() * 2 > all_hosts));
+    let is_on_all_ranks =
+        ranks.len() > 1 && job.world_size.is_none_or(|size| ranks.len() * 2 > size as usize);
+    // With no list of the job's hosts, those that a launcher names may be all or a few.
+    let mut candidate =
+        match is_on_all_hosts && !(job.hosts.len() < hosts.len() && hosts.len() <= 2) {
+            true => candidate.note(format!(
+                "It shows on {} of the {all_hosts} hosts, so none is singled out.",
+                hosts.len()
+            )),
+            false => candidate.blame_hosts(hosts),
+        };
+    if !is_on_all_ranks
+        || (!is_on_all_hosts
+            && ranks.len() <= 16
+            && job.world_size.is_none_or(|size| ranks.len() < size as usize)
+            && job.hosts.len() > 1)
+    {
+        candidate.finding.blame.ranks.extend(ranks);
+    }
+    candidate
+}
+
+/// Blames the peers that were named and did not name another in turn.
+fn peers(candidate: Candidate, scene: &Scene<'_>, events: &[&Event]) -> Candidate {
+    let complaints =
+        events.iter().filter_map(|event| Some((reporter(event).host, scene.peer(event)?)));
+    let (reporters, peers): (BTreeSet<Option<Name>>, BTreeSet<Name>) = complaints
+        .filter(|(reporter, peer)| reporter.as_ref() != Some(peer) && !links::is_local(peer))
+        .unzip();
+    let heads: Vec<&Name> =
+        peers.iter().filter(|peer| !reporters.contains(&Some(Name::clone(peer)))).collect();
+    match heads.as_slice() {
+        [only] => candidate.blame_hosts([only]),
+        [] => candidate,
+        several => candidate.suspects(several).confidence(Confidence::Possible),
+    }
+}
+
+pub(super) fn settings(
+    mut candidate: Candidate,
+    scene: &Scene<'_>,
+    signature: &Signature,
+    events: &[&Event],
+) -> Candidate {
+    let named =
+        events.iter().filter_map(|event| Some((event.field("setting")?, event.field("value"))));
+    let named: BTreeSet<_> =
+        named.chain(signature.settings.iter().map(|name| (name.as_str(), None))).collect();
+    for (name, value) in named {
+        if let Some(value) =
+            value.or_else(|| scene.job.setting(name).map(|setting| &*setting.value))
+        {
+            candidate = candidate.blame_setting(name, value);
+        }
+    }
+    candidate
+}

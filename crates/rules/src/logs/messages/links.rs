@@ -1,0 +1,125 @@
+//! One error between two hosts accuses their link; many that share an end accuse that end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ringmedic_model::event::Event;
+use ringmedic_model::text::counted;
+use ringmedic_model::{Action, Confidence, Family, Name, hostlist};
+
+use super::blame::reporter;
+use crate::logs::Scene;
+use crate::rule::Candidate;
+
+/// Errors later than this after the first may be about peers that the first one brought down.
+const WINDOW_SECONDS: u32 = 25;
+const MOST_CULPRITS: usize = 4;
+
+type Link = [Name; 2];
+
+/// Whether an address means something different on each host.
+pub(super) fn is_local(address: &str) -> bool {
+    ["127.", "172.17.0.1", "0.0.0.0", "localhost", "::1"]
+        .iter()
+        .any(|local| address.starts_with(local))
+}
+
+pub(super) fn vote(mut candidate: Candidate, scene: &Scene<'_>, events: &[&Event]) -> Candidate {
+    let start = events.iter().filter_map(|event| event.time).min();
+    let early = events.iter().filter(|event| {
+        event.time.zip(start).is_none_or(|(time, start)| time <= start + WINDOW_SECONDS)
+    });
+    let (mut links, mut loose_ends, mut devices) =
+        (BTreeSet::<Link>::new(), BTreeSet::new(), BTreeSet::new());
+    for event in early {
+        let own = reporter(event).host;
+        devices.extend(own.clone().zip(event.field("device")));
+        match (own, scene.peer(event).filter(|peer| !is_local(peer))) {
+            (Some(own), Some(peer)) if own != peer => {
+                links.insert(if hostlist::compare(&own, &peer).is_le() {
+                    [own, peer]
+                } else {
+                    [peer, own]
+                });
+            }
+            (own, peer) => loose_ends.extend(own.into_iter().chain(peer)),
+        }
+    }
+
+    let total = links.len();
+    let culprits = shared_ends(&mut links);
+    if !culprits.is_empty() {
+        candidate.finding.summary = format!(
+            "{} is at one end of {} of the {} that failed. ",
+            hostlist::describe(&culprits),
+            total - links.len(),
+            counted(total, "link"),
+        );
+        if candidate.finding.family == Family::Rdma {
+            candidate.finding.action = Action::Exclude;
+            candidate = candidate.confidence(Confidence::Likely);
+        }
+        devices.retain(|(host, _)| culprits.contains(host));
+        candidate = candidate.blame_hosts(&culprits).suspects(links.iter().flatten());
+    } else if links.is_empty() {
+        devices.clear();
+        let is_everywhere = loose_ends.len() > 2 && loose_ends.len() * 2 > scene.job.hosts.len();
+        candidate = candidate.suspects(loose_ends.iter().filter(|_| !is_everywhere));
+    } else {
+        candidate.finding.blame.links =
+            links.iter().map(|link| link.clone().map(|end| end.to_string())).collect();
+    }
+    candidate
+        .finding
+        .blame
+        .devices
+        .extend(devices.iter().map(|(host, device)| format!("{host}:{device}")));
+    candidate
+}
+
+/// Takes out the links of the few hosts that account for nearly all of them, and returns those.
+fn shared_ends(links: &mut BTreeSet<Link>) -> Vec<Name> {
+    let mut rest = links.clone();
+    let mut culprits = Vec::new();
+    while culprits.len() < MOST_CULPRITS {
+        let mut degrees = BTreeMap::<&Name, usize>::new();
+        rest.iter().flatten().for_each(|end| *degrees.entry(end).or_default() += 1);
+        let Some((host, degree)) = degrees.iter().max_by_key(|(_, degree)| **degree) else { break };
+        // In a chain of failures every inner host has two, and none stands out.
+        let has_rival = rest
+            .iter()
+            .any(|link| link.contains(host) && link.iter().all(|end| degrees[end] == *degree));
+        if *degree < 2 || has_rival {
+            break;
+        }
+        let host = Name::clone(host);
+        rest.retain(|link| !link.contains(&host));
+        culprits.push(host);
+    }
+    if rest.len() * 4 > links.len() {
+        return Vec::new();
+    }
+    *links = rest;
+    culprits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn culprits(links: &str) -> String {
+        let link = |pair: &str| [pair[..1].into(), pair[1..].into()];
+        let mut culprits = shared_ends(&mut links.split(' ').map(link).collect());
+        culprits.sort();
+        culprits.concat()
+    }
+
+    #[test]
+    fn only_an_end_that_stands_out_is_accused() {
+        assert_eq!(culprits("ab"), "");
+        assert_eq!(culprits("ab bc"), "b");
+        assert_eq!(culprits("ab bc xy yz"), "by");
+        assert_eq!(culprits("ax bx cx dx ef"), "x");
+        assert_eq!(culprits("ab bc cd de ae"), "");
+        assert_eq!(culprits("ab cd ef"), "");
+    }
+}

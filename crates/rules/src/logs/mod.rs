@@ -1,0 +1,55 @@
+//! Rules about what logs show.
+
+mod exceptions;
+mod horovod;
+mod known_bugs;
+mod lost_peer;
+mod messages;
+mod odd_host;
+mod scene;
+mod settings;
+mod slow_paths;
+mod spikes;
+mod start_up;
+mod stops_short;
+mod tables;
+mod timeouts;
+mod unknown_warnings;
+
+pub(crate) use self::messages::red_herrings;
+pub use self::scene::Onset;
+pub(crate) use self::scene::Scene;
+use crate::rule::{Candidate, Rule};
+
+/// Like [`crate::rule::Analysis`], for rules that also need to know what messages mean.
+struct LogAnalysis {
+    rules: &'static [&'static Rule],
+    run: fn(&Scene<'_>) -> Vec<Candidate>,
+}
+
+const ANALYSES: [LogAnalysis; 16] = [
+    messages::ANALYSIS,
+    exceptions::ANALYSIS,
+    unknown_warnings::ANALYSIS,
+    lost_peer::ANALYSIS,
+    timeouts::ANALYSIS,
+    horovod::ANALYSIS,
+    start_up::ANALYSIS,
+    odd_host::ANALYSIS,
+    tables::WRONG_VALUES,
+    tables::SHAPE,
+    spikes::ANALYSIS,
+    settings::SPELLING,
+    settings::EFFECT,
+    slow_paths::ANALYSIS,
+    known_bugs::ANALYSIS,
+    stops_short::ANALYSIS,
+];
+
+pub(crate) fn rules() -> impl Iterator<Item = &'static Rule> {
+    ANALYSES.into_iter().flat_map(|analysis| analysis.rules).copied()
+}
+
+pub(crate) fn candidates(scene: &Scene<'_>) -> Vec<Candidate> {
+    ANALYSES.iter().flat_map(|analysis| (analysis.run)(scene)).collect()
+}

@@ -1,0 +1,131 @@
+//! Logs that end with no error and no sign of success, and what to collect then.
+
+use ringmedic_model::process::Stage;
+use ringmedic_model::text::size;
+use ringmedic_model::{Action, Confidence, Family, Job, Process, Standing, hostlist};
+
+use super::{LogAnalysis, Scene};
+use crate::order::INCONCLUSIVE;
+use crate::rule::{Candidate, Rule};
+
+const STOPS_SHORT: Rule = Rule {
+    id: "log-stops-short",
+    family: Family::PeerLost,
+    title: "The logs end before the job is seen to work",
+    explanation: "A benchmark has no footer, or a program printed nothing once NCCL was ready. The \
+        job hung, was killed, or is still running, or the logs were cut. The finding says how far it \
+        got and what that stage waits for.",
+};
+
+const UNHEARD_HOSTS: Rule = Rule {
+    id: "hosts-without-nccl-log",
+    family: Family::Launcher,
+    title: "Only one host printed NCCL's lines",
+    explanation: "The benchmark lists several hosts, and only the first logged anything. mpirun \
+        passes variables to other hosts only when told to, so those may have run without any of \
+        the NCCL settings.",
+};
+
+pub(super) const ANALYSIS: LogAnalysis = LogAnalysis {
+    rules: &[&STOPS_SHORT, &UNHEARD_HOSTS],
+    run: |scene| stops_short(scene).into_iter().chain(unheard_hosts(scene)).collect(),
+};
+
+/// Where a process is when `stage` is its last milestone.
+pub(super) fn position(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Loaded => "after loading NCCL, before it chose a network",
+        Stage::NetworkChosen | Stage::InitStarted => {
+            "in NCCL's bootstrap, which waits for every rank to arrive"
+        }
+        Stage::RingJoined => "in the bootstrap's all-gather, which needs the whole ring of ranks",
+        Stage::Bootstrapped => "in topology detection, which ends by waiting for the slowest rank",
+        Stage::GraphsSearched | Stage::Connecting | Stage::ConnectingLate => {
+            "while connecting to its neighbours in the rings"
+        }
+        Stage::RingsConnected => "while connecting to its parent and children in the trees",
+        Stage::Tuned => "at the barrier among the ranks of its host",
+        Stage::Ready => "after `Init COMPLETE`, before or in its first collective",
+        Stage::Connected => "once connected, in or after its first collective",
+        Stage::Closed => "after closing its communicator",
+    }
+}
+
+fn stops_short(scene: &Scene<'_>) -> Option<Candidate> {
+    let job = scene.job;
+    if !scene.stops_short() || scene.has_failed {
+        return None;
+    }
+    let run = job.benchmarks.iter().rfind(|run| run.failed_checks.is_none());
+    let slowest = job
+        .processes
+        .iter()
+        .filter_map(|process| process.stage.as_ref())
+        .min_by_key(|stage| stage.value);
+    let (place, line) = match (
+        run.and_then(|run| run.unfinished_size.as_ref()),
+        run.and_then(|run| run.rows.last()),
+        slowest,
+    ) {
+        (Some(row), ..) => (format!("in the row for {}", size(row.value)), Some(&row.evidence)),
+        (_, Some(row), _) => (format!("after the row for {}", size(row.size)), Some(&row.evidence)),
+        (.., Some(stage)) => (position(stage.value).to_owned(), Some(&stage.evidence)),
+        _ => ("before the job is seen to work".to_owned(), None),
+    };
+    let any_line = (job.processes.iter().find_map(|process| process.first_line.as_ref()))
+        .or(run.and_then(|run| run.header.as_ref()))
+        .or(job.nccl_banner.as_ref().map(|banner| &banner.evidence));
+    let summary = format!(
+        "The log stops {place}, with no error. The job hung or was stopped, or the log is cut short."
+    );
+    Some(
+        (STOPS_SHORT.found(Standing::Symptom, INCONCLUSIVE, summary))
+            .confidence(Confidence::Possible)
+            .evidence(line.or(any_line))
+            .fix(Action::Collect, next_steps(job, slowest.map(|stage| stage.value))),
+    )
+}
+
+fn next_steps(job: &Job, stage: Option<Stage>) -> String {
+    let is_one_host = job.hosts.len() == 1
+        && job.world_size.is_some_and(|size| job.rank_hosts.len() == size as usize);
+    let uses_p2p = job.processes.iter().any(|process| process.paths.peer_to_peer.is_some());
+    let experiment = match is_one_host {
+        true if uses_p2p && stage >= Some(Stage::Ready) => {
+            "If it hangs, try NCCL_P2P_DISABLE=1: if that cures it, turn off ACS and the IOMMU, which break peer-to-peer copies over PCIe."
+        }
+        true => "If it hangs, take the stack of each rank with `py-spy dump` or gdb.",
+        false => {
+            "If it hangs only with some hosts or above some size, hunt for the bad one: halve the host list, swapping in hosts known to be good."
+        }
+    };
+    format!(
+        "Run again with NCCL_DEBUG=INFO and NCCL_DEBUG_FILE=nccl.%h.%p.log on every host, and diagnose \
+         all the files together. From NCCL 2.24, add the output of `ncclras -v`, taken twice during \
+         the hang. {experiment}"
+    )
+}
+
+fn unheard_hosts(scene: &Scene<'_>) -> Option<Candidate> {
+    let job = scene.job;
+    let heard: &Process = job.processes.iter().find(|process| process.info_lines > 0)?;
+    let run = job.benchmarks.first()?;
+    let is_alone =
+        job.processes.iter().all(|process| process.host == heard.host || process.info_lines == 0);
+    let unheard = hostlist::sorted(
+        run.members.iter().map(|member| &member.host).filter(|host| **host != heard.host),
+    );
+    if !is_alone || unheard.is_empty() || heard.stage() < Some(Stage::NetworkChosen) {
+        return None;
+    }
+    let summary = format!(
+        "Only {} printed NCCL's lines, so {} may have run without the NCCL settings.",
+        heard.host,
+        hostlist::describe(unheard),
+    );
+    Some(
+        (UNHEARD_HOSTS.found(Standing::Suspect, 29, summary).confidence(Confidence::Possible))
+            .evidence(heard.first_line.iter().chain(&run.header))
+            .fix(Action::FixJob, "Pass every NCCL variable to mpirun with `-x NAME`, as in `-x NCCL_DEBUG -x NCCL_SOCKET_IFNAME`."),
+    )
+}
