@@ -58,10 +58,11 @@ pub(super) fn by_lane(matched: &Matched<'_>, steps: &[Range<usize>]) -> Vec<Lane
     let busiest = matched.busiest_lane();
     let sees_kernels = matched.members.iter().all(|member| member.trace.kernel_names.is_some());
     let measure = |(lane, rows): (usize, Vec<Vec<usize>>)| {
-        let may_overlap = !sees_kernels
-            && !matched.is_point_to_point(lane)
-            && rows.iter().any(|rows| rows.len() > 1)
-            && !(Some(lane) == busiest && rows.iter().all(|rows| has_one_size(matched, rows)));
+        let adds_up = sees_kernels
+            || matched.is_point_to_point(lane)
+            || rows.iter().all(|rows| rows.len() <= 1)
+            || Some(lane) == busiest && rows.iter().all(|rows| has_one_size(matched, rows));
+        let may_overlap = !adds_up;
         LaneLags { lags: lags(matched, &rows, may_overlap), rows, may_overlap }
     };
     lanes.into_iter().enumerate().map(measure).collect()
