@@ -1,0 +1,146 @@
+//! The control channel: authenticated JSON messages over any byte stream, with a heartbeat.
+
+mod frame;
+pub(crate) mod handshake;
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::frame::{FrameReader, FrameWriter};
+use crate::Secret;
+
+/// An idle end sends an empty frame this often, so that silence means trouble.
+const HEARTBEAT: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+pub(crate) enum End {
+    Coordinator,
+    Agent,
+}
+
+pub(crate) struct Channel {
+    reader: FrameReader<Box<dyn Read + Send>>,
+    writer: FrameWriter<Box<dyn Write + Send>>,
+}
+
+impl Channel {
+    /// `session` must serve no other channel, or frames could be replayed from one to the other.
+    pub(crate) fn new(
+        end: End,
+        session: &Secret,
+        reader: impl Read + Send + 'static,
+        writer: impl Write + Send + 'static,
+    ) -> Self {
+        let (up, down) = (session.derive(&[b"up"]), session.derive(&[b"down"]));
+        let (incoming, outgoing) = match end {
+            End::Coordinator => (up, down),
+            End::Agent => (down, up),
+        };
+        Self {
+            reader: FrameReader::new(Box::new(reader), incoming),
+            writer: FrameWriter::new(Box::new(writer), outgoing),
+        }
+    }
+
+    pub(crate) fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.writer.write(&encode(message))
+    }
+
+    pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        Ok(serde_json::from_slice(&self.reader.read()?)?)
+    }
+
+    /// Hands the writing to a thread, so that a frozen peer can never block the sender.
+    pub(crate) fn split(self) -> (Outbox, Inbox) {
+        let Self { reader, mut writer } = self;
+        let (queue, queued) = mpsc::channel::<Arc<[u8]>>();
+        let (writing, drained) = mpsc::channel();
+        thread::spawn(move || {
+            let _until_this_thread_ends = writing;
+            loop {
+                let written = match queued.recv_timeout(HEARTBEAT) {
+                    Ok(payload) => writer.write(&payload),
+                    Err(RecvTimeoutError::Timeout) => writer.write(&[]),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                };
+                if written.is_err() {
+                    return;
+                }
+            }
+        });
+        let pulse = Arc::new(Pulse { opened: Instant::now(), last_ms: AtomicU64::new(0) });
+        (Outbox { queue, drained, pulse: Arc::clone(&pulse) }, Inbox { reader, pulse })
+    }
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Arc<[u8]> {
+    serde_json::to_vec(message).expect("control messages are plain data").into()
+}
+
+/// When the other end was last heard.
+struct Pulse {
+    opened: Instant,
+    last_ms: AtomicU64,
+}
+
+pub(crate) struct Outbox {
+    queue: mpsc::Sender<Arc<[u8]>>,
+    drained: mpsc::Receiver<()>,
+    pulse: Arc<Pulse>,
+}
+
+impl Outbox {
+    /// A broken channel is not reported here, since its [`Inbox`] reports it.
+    pub(crate) fn post(&self, payload: Arc<[u8]>) {
+        let _ = self.queue.send(payload);
+    }
+
+    pub(crate) fn silence(&self) -> Duration {
+        let last = Duration::from_millis(self.pulse.last_ms.load(Ordering::Relaxed));
+        self.pulse.opened.elapsed().saturating_sub(last)
+    }
+
+    /// Gives what is queued some time to leave.
+    pub(crate) fn close(self, patience: Duration) {
+        drop(self.queue);
+        let _ = self.drained.recv_timeout(patience);
+    }
+}
+
+pub(crate) struct Inbox {
+    reader: FrameReader<Box<dyn Read + Send>>,
+    pulse: Arc<Pulse>,
+}
+
+impl Inbox {
+    /// Delivers messages until the channel breaks, and says why it did.
+    pub(crate) fn drain<T: DeserializeOwned>(mut self, mut deliver: impl FnMut(T)) -> String {
+        loop {
+            match self.next() {
+                Ok(message) => deliver(message),
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    return "its control channel closed".to_owned();
+                }
+                Err(error) => return format!("its control channel broke: {error}"),
+            }
+        }
+    }
+
+    fn next<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        loop {
+            let payload = self.reader.read()?;
+            let now = self.pulse.opened.elapsed().as_millis() as u64;
+            self.pulse.last_ms.store(now, Ordering::Relaxed);
+            if !payload.is_empty() {
+                return Ok(serde_json::from_slice(&payload)?);
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+use std::io;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user's hosts, files or variables make no sense.
+    #[error("{0}")]
+    Usage(String),
+    /// A launcher did not do its part.
+    #[error("{0}")]
+    Launcher(String),
+    /// The coordinator was not found in the time allowed.
+    #[error("{0}")]
+    TimedOut(String),
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+}
+
+pub(crate) trait Context<T> {
+    /// Says what was being tried, in words that follow "cannot".
+    fn doing(self, action: impl Into<String>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
+    fn doing(self, action: impl Into<String>) -> Result<T> {
+        self.map_err(|cause| Error::Io { action: action.into(), cause: cause.into() })
+    }
+}

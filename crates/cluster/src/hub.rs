@@ -1,0 +1,229 @@
+//! The coordinator's end: one queue of everything that its agents do.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::channel::{self, Channel, Outbox};
+use crate::error::Result;
+use crate::process::{self, Children};
+use crate::rendezvous::Gate;
+use crate::ticket::Ticket;
+use crate::{VERSION, probe};
+
+/// An agent's first message. Other releases must be able to read it, to say that they differ.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: String,
+    /// Its number among the agents. Without one, it is known by `host`.
+    pub seat: Option<usize>,
+    pub host: String,
+    #[serde(default)]
+    pub addresses: Vec<IpAddr>,
+    /// How many it may use.
+    #[serde(default)]
+    pub gpus: usize,
+}
+
+impl Hello {
+    pub(crate) fn new(seat: Option<usize>, host: String) -> Self {
+        let (addresses, gpus) = (probe::net::addresses(), probe::gpu::count());
+        Self { version: VERSION.to_owned(), seat, host, addresses, gpus }
+    }
+}
+
+#[derive(Debug)]
+pub enum Event<T> {
+    Joined {
+        seat: usize,
+        hello: Hello,
+    },
+    Message {
+        seat: usize,
+        message: T,
+    },
+    /// An agent that had joined is gone.
+    Lost {
+        seat: usize,
+        why: String,
+    },
+    /// An agent will never join; without a seat, none that is still missing will.
+    NotStarted {
+        seat: Option<usize>,
+        why: String,
+    },
+    /// This process was sent a signal that asks it to stop.
+    Interrupted {
+        signal: i32,
+    },
+}
+
+enum Arrival<T> {
+    Agent { seat: usize, hello: Hello, outbox: Outbox },
+    Event(Event<T>),
+}
+
+enum Seat {
+    Awaited,
+    Present(Outbox),
+    Left,
+}
+
+/// Receives messages of type `T`. Dropping it ends every launcher that it started.
+pub struct Hub<T> {
+    seats: Vec<Seat>,
+    arrivals: mpsc::Receiver<Arrival<T>>,
+    reception: Arc<Reception<T>>,
+    pub(crate) children: Arc<Children>,
+    pub(crate) opened_to_joiners: Option<Instant>,
+}
+
+impl<T: DeserializeOwned + Send + 'static> Hub<T> {
+    /// `hosts` has an entry for each seat: the host on which its agent is expected, if known.
+    pub(crate) fn new(hosts: Vec<Option<String>>) -> Result<Self> {
+        process::raise_open_file_limit();
+        let (queue, arrivals) = mpsc::channel();
+        let seats = hosts.iter().map(|_| Seat::Awaited).collect();
+        let awaited = AtomicUsize::new(hosts.len());
+        let reception = Arc::new(Reception { queue: queue.clone(), hosts, awaited });
+        process::on_interrupt(move |signal| {
+            let _ = queue.send(Arrival::Event(Event::Interrupted { signal }));
+        })?;
+        Ok(Self { seats, arrivals, reception, children: Arc::default(), opened_to_joiners: None })
+    }
+
+    pub(crate) fn reception(&self) -> Arc<Reception<T>> {
+        Arc::clone(&self.reception)
+    }
+
+    /// Admits agents until every seat is taken, and then stops listening.
+    pub(crate) fn listen(&self, gate: Gate, ticket: Ticket) {
+        let reception = self.reception();
+        thread::spawn(move || {
+            let wanted = || reception.awaited.load(Ordering::Relaxed) > 0;
+            gate.admit(&ticket, wanted, |proven| {
+                let (reception, channel) = (Arc::clone(&reception), proven.channel());
+                thread::spawn(move || channel.map(|channel| reception.attend(channel)));
+            });
+        });
+    }
+}
+
+impl<T> Hub<T> {
+    /// For each seat, the host on which the launcher said that its agent would run.
+    pub fn expected_hosts(&self) -> &[Option<String>] {
+        &self.reception.hosts
+    }
+
+    /// The next event, or nothing if there is none within `patience`.
+    pub fn next(&mut self, patience: Duration) -> Option<Event<T>> {
+        Some(match self.arrivals.recv_timeout(patience).ok()? {
+            Arrival::Agent { seat, .. } if !matches!(self.seats[seat], Seat::Awaited) => {
+                Event::NotStarted { seat: None, why: format!("two processes claim rank {seat}") }
+            }
+            Arrival::Agent { seat, hello, outbox } => {
+                self.seats[seat] = Seat::Present(outbox);
+                self.reception.awaited.fetch_sub(1, Ordering::Relaxed);
+                Event::Joined { seat, hello }
+            }
+            Arrival::Event(event) => {
+                if let Event::Lost { seat, .. } = event {
+                    self.seats[seat] = Seat::Left;
+                }
+                event
+            }
+        })
+    }
+
+    pub fn send(&self, seat: usize, message: &impl Serialize) {
+        if let Some(Seat::Present(outbox)) = self.seats.get(seat) {
+            outbox.post(channel::encode(message));
+        }
+    }
+
+    pub fn broadcast(&self, message: &impl Serialize) {
+        let payload = channel::encode(message);
+        self.present().for_each(|outbox| outbox.post(Arc::clone(&payload)));
+    }
+
+    /// Sends every agent `farewell`, waits a little for those with a heartbeat to leave, and then
+    /// ends the launchers.
+    pub fn close(mut self, farewell: &impl Serialize) {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        const DEAD_AFTER: Duration = Duration::from_secs(2);
+        self.broadcast(farewell);
+        let closing = Instant::now();
+        while closing.elapsed() < PATIENCE {
+            // Processes that we did not launch would wait a long time for a hub that has gone.
+            let expects_more = self.opened_to_joiners.is_some_and(|at| at.elapsed() < PATIENCE)
+                && self.reception.awaited.load(Ordering::Relaxed) > 0;
+            if !expects_more && self.present().all(|outbox| outbox.silence() > DEAD_AFTER) {
+                break;
+            }
+            if let Some(Event::Joined { seat, .. }) = self.next(Duration::from_millis(20)) {
+                self.send(seat, farewell);
+            }
+        }
+    }
+
+    fn present(&self) -> impl Iterator<Item = &Outbox> {
+        self.seats.iter().filter_map(|seat| match seat {
+            Seat::Present(outbox) => Some(outbox),
+            Seat::Awaited | Seat::Left => None,
+        })
+    }
+}
+
+impl<T> Drop for Hub<T> {
+    fn drop(&mut self) {
+        self.reception.awaited.store(0, Ordering::Relaxed);
+        let all_left = self.seats.iter().all(|seat| matches!(seat, Seat::Left));
+        self.seats.clear();
+        self.children.end(if all_left { Duration::from_secs(3) } else { Duration::ZERO });
+    }
+}
+
+/// The hub as the threads that serve agents and launchers see it.
+pub(crate) struct Reception<T> {
+    queue: mpsc::Sender<Arrival<T>>,
+    hosts: Vec<Option<String>>,
+    awaited: AtomicUsize,
+}
+
+impl<T: DeserializeOwned> Reception<T> {
+    pub(crate) fn not_started(&self, seat: Option<usize>, why: String) {
+        self.announce(Event::NotStarted { seat, why });
+    }
+
+    /// Serves one agent until its channel closes.
+    pub(crate) fn attend(&self, mut channel: Channel) {
+        let Ok(hello) = channel.receive::<Hello>() else { return };
+        let by_name = || self.hosts.iter().position(|host| host.as_ref() == Some(&hello.host));
+        let Some(seat) = hello.seat.or_else(by_name).filter(|&seat| seat < self.hosts.len()) else {
+            return self.not_started(None, format!("{} has no place in this run", hello.host));
+        };
+        if let Err(why) = same_release(&hello.version) {
+            return self.not_started(Some(seat), why);
+        }
+        let (outbox, inbox) = channel.split();
+        let _ = self.queue.send(Arrival::Agent { seat, hello, outbox });
+        let why = inbox.drain(|message| self.announce(Event::Message { seat, message }));
+        self.announce(Event::Lost { seat, why });
+    }
+
+    fn announce(&self, event: Event<T>) {
+        let _ = self.queue.send(Arrival::Event(event));
+    }
+}
+
+pub(crate) fn same_release(theirs: &str) -> std::result::Result<(), String> {
+    if theirs == VERSION {
+        return Ok(());
+    }
+    Err(format!("it has ringmedic {theirs}, and the coordinator has {VERSION}"))
+}

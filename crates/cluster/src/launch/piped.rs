@@ -1,0 +1,112 @@
+//! Agents that talk on their standard input and output.
+//!
+//! The agent announces its release in a line, is told its seat and the secret in another, and then
+//! frames follow. Lines that a login script prints before that are skipped.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::process::{ChildStdin, Command, Stdio};
+
+use rustix::process::Signal;
+use serde::de::DeserializeOwned;
+
+use super::{Running, read_line};
+use crate::channel::{Channel, End};
+use crate::error::{Context, Error, Result};
+use crate::hub::{Reception, same_release};
+use crate::probe::host_name;
+use crate::process::Children;
+use crate::{Connection, Hello, Secret, VERSION};
+
+const AGENT_IS_UP: &str = "ringmedic:agent ";
+
+/// Why an agent will not start, where we know better than its launcher's last words.
+pub(super) type Refusal = String;
+
+/// What a launcher does before its agent is up. It is dropped as soon as the agent is.
+pub(super) trait Prelude {
+    fn hear(&mut self, line: &str, input: &mut ChildStdin) -> std::result::Result<(), Refusal>;
+}
+
+impl Prelude for () {
+    fn hear(&mut self, _: &str, _: &mut ChildStdin) -> std::result::Result<(), Refusal> {
+        Ok(())
+    }
+}
+
+pub(super) struct Piped {
+    pub(super) command: Command,
+    pub(super) seat: usize,
+    pub(super) secret: Secret,
+}
+
+impl Piped {
+    /// Runs the command, and serves its agent until it ends.
+    pub(super) fn serve<T: DeserializeOwned>(
+        mut self,
+        reception: &Reception<T>,
+        children: &Children,
+        prelude: impl Prelude,
+    ) {
+        self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut running = match Running::start(children, &mut self.command) {
+            Ok(running) => running,
+            Err(why) => return reception.not_started(Some(self.seat), why),
+        };
+        match self.introduce(&mut running, prelude) {
+            Ok(Some(channel)) => reception.attend(channel),
+            Ok(None) => {}
+            Err(why) => reception.not_started(Some(self.seat), why),
+        }
+        reception.not_started(Some(self.seat), running.wait());
+    }
+
+    /// Gives nothing when the command ends before its agent is up.
+    fn introduce(
+        &self,
+        running: &mut Running,
+        mut prelude: impl Prelude,
+    ) -> std::result::Result<Option<Channel>, Refusal> {
+        let mut input = running.child.stdin.take().expect("standard input is piped");
+        let mut output = BufReader::new(running.child.stdout.take().expect("so is the output"));
+        while let Some(line) = read_line(&mut output) {
+            let Some((_, release)) = line.split_once(AGENT_IS_UP) else {
+                prelude.hear(&line, &mut input)?;
+                continue;
+            };
+            same_release(release)?;
+            let told = writeln!(input, "{} {}", self.seat, self.secret.reveal());
+            let session = session(&self.secret, self.seat);
+            return Ok(told.ok().map(|()| Channel::new(End::Coordinator, &session, output, input)));
+        }
+        Ok(None)
+    }
+}
+
+/// The agent's half.
+pub(super) fn connect() -> Result<Connection> {
+    // A stopped agent cannot notice that its input has closed, but it can be killed.
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+
+    // Frames are not lines, so they must not pass through the line buffer of `io::stdout`.
+    let output = io::stdout().as_fd().try_clone_to_owned().doing("use standard output")?;
+    let mut output = File::from(output);
+    writeln!(output, "{AGENT_IS_UP}{VERSION}").doing("announce the agent")?;
+    let told = read_introduction(&mut io::stdin().lock());
+    let (seat, secret) = told.ok_or_else(|| {
+        Error::Launcher("the agent got no secret on its standard input".to_owned())
+    })?;
+    let channel = Channel::new(End::Agent, &session(&secret, seat), io::stdin(), output);
+    Connection::new(channel, secret, &Hello::new(Some(seat), host_name()))
+}
+
+fn read_introduction(input: &mut impl BufRead) -> Option<(usize, Secret)> {
+    let line = read_line(input)?;
+    let (seat, secret) = line.split_once(' ')?;
+    seat.parse().ok().zip(Secret::from_revealed(secret))
+}
+
+fn session(secret: &Secret, seat: usize) -> Secret {
+    secret.derive(&[b"pipe", &(seat as u64).to_be_bytes()])
+}

@@ -1,0 +1,28 @@
+//! Gets one agent running on every host of a run, and keeps each in touch with the coordinator.
+//!
+//! The coordinator holds a [`Hub`] and each agent an [`Uplink`]. They come together in one of two
+//! ways: the coordinator [launches](launch) the agents, or somebody else's launcher started every
+//! process and they [join] up. What they then say to each other is the caller's business.
+
+mod channel;
+mod error;
+pub mod hosts;
+mod hub;
+pub mod join;
+pub mod launch;
+pub mod mesh;
+pub mod probe;
+pub mod process;
+mod rendezvous;
+mod secret;
+pub mod settings;
+mod ticket;
+mod uplink;
+
+pub use error::{Error, Result};
+pub use hub::{Event, Hello, Hub};
+pub use secret::Secret;
+pub use uplink::{Connection, Uplink};
+
+/// Agents and their coordinator must be the same release.
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,41 @@
+//! What a host can tell about itself without privileges.
+//!
+//! A probe that finds nothing to read reports nothing; it never fails a run. Those that follow
+//! counters have a `poll` method, which gives the change since the poll before.
+
+pub mod cgroup;
+pub mod gpu;
+pub mod net;
+pub mod pause;
+pub mod process;
+pub mod scheduler;
+pub mod tcp;
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A small file of /proc or /sys, kept open so that reading it again is one system call.
+struct Gauge(File);
+
+impl Gauge {
+    fn open(path: impl AsRef<Path>) -> Option<Self> {
+        File::open(path).ok().map(Self)
+    }
+
+    fn read(&self, parse: impl FnOnce(&str) -> Option<u64>) -> Option<u64> {
+        let mut buffer = [0; 512];
+        let length = self.0.read_at(&mut buffer, 0).ok()?;
+        parse(str::from_utf8(&buffer[..length]).ok()?)
+    }
+}
+
+/// The names and paths of a folder's entries.
+fn list(folder: impl AsRef<Path>) -> impl Iterator<Item = (String, PathBuf)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+}

@@ -1,0 +1,164 @@
+//! The TCP connections of this process, whoever opened them: NCCL's are found as ours are.
+#![expect(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::time::Duration;
+use std::{fs, thread};
+
+use rustix::net::{getpeername, sockopt};
+
+use super::list;
+
+/// How long [`Connections::sound`] listens: two keep-alive probes, and time to answer.
+pub const SOUNDING_TIME: Duration = Duration::from_millis(2500);
+
+/// What the kernel had to repair on the way to one address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Repairs {
+    pub retransmits: u32,
+    /// Those of which the peer said that it had the data already.
+    pub needless: u32,
+    /// Counted from Linux 6.7 on.
+    pub timeouts: u32,
+}
+
+/// How the other end of a connection took to being asked for an answer.
+#[derive(Clone, Copy, Debug)]
+pub struct Sounding {
+    pub peer: IpAddr,
+    /// Timeouts and probes in a row that it has not answered.
+    pub unanswered: u32,
+    /// Segments of data that it has yet to acknowledge.
+    pub unacknowledged: u32,
+    /// Since its last acknowledgement of anything.
+    pub quiet: Duration,
+}
+
+#[derive(Default)]
+pub struct Connections(BTreeMap<RawFd, Connection>);
+
+struct Connection {
+    peer: SocketAddr,
+    seen: Info,
+}
+
+impl Connections {
+    pub fn rescan(&mut self) {
+        let mut known = std::mem::take(&mut self.0);
+        let is_socket =
+            |path| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().starts_with("socket:"));
+        let sockets = list("/proc/self/fd").filter(|(_, path)| is_socket(path.clone()));
+        for fd in sockets.filter_map(|(fd, _)| fd.parse().ok()) {
+            let (Some(peer), Some(seen)) = (peer_of(fd), Info::of(fd)) else { continue };
+            let same = known.remove(&fd).filter(|connection| connection.peer == peer);
+            self.0.insert(fd, same.unwrap_or(Connection { peer, seen }));
+        }
+    }
+
+    pub fn poll(&mut self) -> BTreeMap<IpAddr, Repairs> {
+        let mut repairs = BTreeMap::<IpAddr, Repairs>::new();
+        for (&fd, connection) in &mut self.0 {
+            let Some(now) = Info::of(fd) else { continue };
+            let before = std::mem::replace(&mut connection.seen, now);
+            let retransmits = now.total_retrans.saturating_sub(before.total_retrans);
+            let needless = now.dsack_dups.saturating_sub(before.dsack_dups);
+            if (retransmits > 0 || needless > 0) && peer_of(fd) == Some(connection.peer) {
+                let sum = repairs.entry(connection.peer.ip().to_canonical()).or_default();
+                sum.retransmits += retransmits;
+                sum.needless += needless;
+                sum.timeouts += u32::from(now.total_rto.saturating_sub(before.total_rto));
+            }
+        }
+        repairs
+    }
+
+    /// For a job that has hung: asks every peer's kernel for an answer, which it gives even for a
+    /// frozen process. Keep-alive probes do that on the job's own connections, without any data.
+    pub fn sound(&mut self) -> Vec<Sounding> {
+        const SECOND: Duration = Duration::from_secs(1);
+        self.rescan();
+        let probed: Vec<_> = (self.0.iter())
+            .filter(|&(&fd, _)| {
+                // The idle time comes last, as setting it on a quiet connection sends a probe.
+                sockopt::set_socket_keepalive(borrow(fd), true)
+                    .and_then(|()| sockopt::set_tcp_keepintvl(borrow(fd), SECOND))
+                    .and_then(|()| sockopt::set_tcp_keepidle(borrow(fd), SECOND))
+                    .is_ok()
+            })
+            .collect();
+        thread::sleep(SOUNDING_TIME);
+        let sounding = |(&fd, connection): (&RawFd, &Connection)| {
+            Info::of(fd).map(|info| Sounding {
+                peer: connection.peer.ip().to_canonical(),
+                unanswered: info.retransmits.max(info.probes).into(),
+                unacknowledged: info.unacked,
+                quiet: Duration::from_millis(info.last_ack_recv.into()),
+            })
+        };
+        probed.into_iter().filter_map(sounding).collect()
+    }
+}
+
+fn peer_of(fd: RawFd) -> Option<SocketAddr> {
+    getpeername(borrow(fd)).ok()??.try_into().ok()
+}
+
+fn borrow(fd: RawFd) -> BorrowedFd<'static> {
+    // SAFETY: the descriptor's owner may close it at any time, and a duplicate would keep its
+    // connection open. It is used only for socket options, which then fail or meet another socket.
+    unsafe { BorrowedFd::borrow_raw(fd) }
+}
+
+/// Linux's `struct tcp_info`, of which libc has only the start. Older kernels fill in less.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Info {
+    _states: [u8; 2],
+    retransmits: u8,
+    probes: u8,
+    _backoff_to_rcv_mss: [u32; 5],
+    unacked: u32,
+    _sacked_to_last_data_recv: [u32; 7],
+    last_ack_recv: u32,
+    _pmtu_to_rcv_space: [u32; 10],
+    total_retrans: u32,
+    _pacing_rate_to_bytes_retrans: [u64; 14],
+    dsack_dups: u32,
+    _reord_seen_to_rehash: [u32; 5],
+    total_rto: u16,
+}
+
+impl Info {
+    fn of(fd: RawFd) -> Option<Self> {
+        let (mut info, mut length) = (Self::default(), size_of::<Self>() as libc::socklen_t);
+        // SAFETY: the kernel writes at most `length` bytes, and any bytes make a valid `Info`.
+        let status: c_int = unsafe {
+            libc::getsockopt(
+                fd,
+                libc::IPPROTO_TCP,
+                libc::TCP_INFO,
+                (&raw mut info).cast(),
+                &mut length,
+            )
+        };
+        (status == 0).then_some(info)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::offset_of;
+
+    use super::*;
+
+    #[test]
+    fn the_layout_is_the_kernels() {
+        assert_eq!(offset_of!(Info, probes), offset_of!(libc::tcp_info, tcpi_probes));
+        assert_eq!(offset_of!(Info, unacked), offset_of!(libc::tcp_info, tcpi_unacked));
+        assert_eq!(offset_of!(Info, last_ack_recv), offset_of!(libc::tcp_info, tcpi_last_ack_recv));
+        assert_eq!(offset_of!(Info, total_retrans), offset_of!(libc::tcp_info, tcpi_total_retrans));
+    }
+}

@@ -1,0 +1,142 @@
+//! Child processes that cannot outlive us, and the signals that ask us to stop.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::{self as sys, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::error::{Context, Result};
+
+/// Our own executable, even after it has been removed or replaced.
+pub(crate) const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
+/// A command that runs this very binary as `ringmedic`. The child gets a process group of its own,
+/// and is killed when the thread that spawns it ends.
+pub fn ourselves() -> Command {
+    let mut command = Command::new(OWN_EXECUTABLE);
+    tether(command.arg0("ringmedic"), Signal::KILL);
+    command
+}
+
+/// Makes `ps` show `ringmedic` for a process started by [`ourselves`], rather than `exe`.
+pub fn take_own_name() {
+    let _ = rustix::thread::set_name(c"ringmedic");
+}
+
+/// A group of its own keeps Ctrl-C from the child, so that the run ends in our order.
+#[expect(unsafe_code)]
+pub(crate) fn tether(command: &mut Command, on_our_death: Signal) {
+    let parent = sys::getpid();
+    let arm = move || {
+        sys::set_parent_process_death_signal(Some(on_our_death))?;
+        // Had we died before that call, no signal would ever come.
+        if sys::getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: between fork and exec, `arm` makes two system calls and neither locks nor allocates.
+    unsafe { command.process_group(0).pre_exec(arm) };
+}
+
+/// Calls `notify`, from another thread, for each SIGINT, SIGTERM and SIGHUP.
+pub fn on_interrupt(notify: impl Fn(i32) + Send + 'static) -> Result<()> {
+    // Under nohup, a hang-up is meant to change nothing.
+    let wanted = [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
+    let mut signals = Signals::new(wanted).doing("handle signals")?;
+    thread::spawn(move || signals.forever().for_each(notify));
+    Ok(())
+}
+
+pub fn is_interrupt(signal: i32) -> bool {
+    matches!(signal, SIGINT | SIGTERM | SIGHUP)
+}
+
+fn is_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+pub fn signal_name(signal: i32) -> String {
+    signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), str::to_owned)
+}
+
+/// How a process ended, in words that follow its name.
+pub fn describe(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("was killed by {}", signal_name(signal)),
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+    }
+}
+
+/// Each peer costs a few descriptors, and the usual soft limit is 1,024.
+pub(crate) fn raise_open_file_limit() {
+    let maximum = sys::getrlimit(Resource::Nofile).maximum;
+    let _ = sys::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+/// The children that are running, each the leader of a process group.
+#[derive(Default)]
+pub struct Children {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    running: Vec<Pid>,
+    ended: bool,
+}
+
+impl Children {
+    /// Some thread must then [`wait`](Self::wait) for the child.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let mut state = self.state();
+        if state.ended {
+            return Err(io::Error::other("the run is over"));
+        }
+        let child = command.spawn()?;
+        state.running.push(Pid::from_child(&child));
+        Ok(child)
+    }
+
+    pub fn wait(&self, mut child: Child) -> io::Result<ExitStatus> {
+        // Reap only once it is off the list, so that no signal can hit a reused id.
+        let pid = Pid::from_child(&child);
+        let exited = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = rustix::io::retry_on_intr(|| sys::waitid(WaitId::Pid(pid), exited));
+        let _ = sys::kill_process_group(pid, Signal::KILL);
+        self.state().running.retain(|running| *running != pid);
+        self.changed.notify_all();
+        child.wait()
+    }
+
+    /// Lets them go by themselves for `grace`, then asks, then insists.
+    pub fn end(&self, grace: Duration) {
+        const TO_CLEAN_UP: Duration = Duration::from_secs(3);
+        self.state().ended = true;
+        self.signal_after(grace, &[Signal::TERM, Signal::CONT]);
+        self.signal_after(TO_CLEAN_UP, &[Signal::KILL]);
+        self.signal_after(TO_CLEAN_UP, &[]);
+    }
+
+    fn signal_after(&self, patience: Duration, signals: &[Signal]) {
+        let (state, _) = (self.changed)
+            .wait_timeout_while(self.state(), patience, |state| !state.running.is_empty())
+            .unwrap_or_else(PoisonError::into_inner);
+        for &leader in &state.running {
+            for &signal in signals {
+                let _ = sys::kill_process_group(leader, signal);
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,72 @@
+//! The agent's end.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::channel::{self, Channel, Outbox};
+use crate::error::{Context, Error, Result};
+use crate::rendezvous::dial;
+use crate::ticket::Ticket;
+use crate::{Hello, Secret};
+
+/// A channel to the coordinator on which the agent has introduced itself.
+pub struct Connection {
+    channel: Channel,
+    secret: Secret,
+}
+
+impl Connection {
+    pub(crate) fn new(mut channel: Channel, secret: Secret, hello: &Hello) -> Result<Self> {
+        channel.send(hello).doing("greet the coordinator")?;
+        Ok(Self { channel, secret })
+    }
+
+    pub(crate) fn dial(ticket: Ticket, hello: &Hello, patience: Option<Duration>) -> Result<Self> {
+        let started = Instant::now();
+        let go_on = |_: &str| patience.is_none_or(|patience| started.elapsed() < patience);
+        let proven = dial(&ticket, go_on).map_err(|error| match error {
+            Error::TimedOut(failures) => Error::TimedOut(format!(
+                "the coordinator never started, or cannot be reached from {} ({failures})",
+                hello.host
+            )),
+            other => other,
+        })?;
+        Self::new(proven.channel().doing("open the control channel")?, ticket.secret, hello)
+    }
+
+    pub fn secret(&self) -> &Secret {
+        &self.secret
+    }
+
+    /// From another thread, calls `deliver` with each message, and at last with why they ended.
+    pub fn open<T: DeserializeOwned>(
+        self,
+        deliver: impl Fn(std::result::Result<T, String>) + Send + 'static,
+    ) -> Uplink {
+        let (outbox, inbox) = self.channel.split();
+        thread::spawn(move || deliver(Err(inbox.drain(|message| deliver(Ok(message))))));
+        Uplink(outbox)
+    }
+}
+
+pub struct Uplink(Outbox);
+
+impl Uplink {
+    /// Never blocks.
+    pub fn send(&self, message: &impl Serialize) {
+        self.0.post(channel::encode(message));
+    }
+
+    /// How long since the coordinator's last message or heartbeat.
+    pub fn silence(&self) -> Duration {
+        self.0.silence()
+    }
+
+    /// Gives the last messages a moment to leave.
+    pub fn close(self) {
+        self.0.close(Duration::from_secs(1));
+    }
+}
