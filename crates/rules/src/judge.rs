@@ -105,7 +105,9 @@ fn report(inputs: &Inputs, catalog: &Catalog, mut extra: Vec<Candidate>) -> Repo
         verdict,
         job: summarise(job, jobs),
         findings,
-        benchmarks: jobs.iter().flat_map(|job| job.benchmarks.iter().cloned()).collect(),
+        benchmarks: (jobs.iter())
+            .flat_map(|job| job.benchmarks.iter().cloned().chain(job.artifacts.runs.benchmarks()))
+            .collect(),
         harmless: logs::red_herrings(&Scene::new(job, catalog.signatures())),
         inputs: inputs.summary.clone(),
     }

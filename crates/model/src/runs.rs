@@ -1,4 +1,0 @@
-//! What `ringmedic bench` observed.
-
-#[derive(Debug, Default)]
-pub struct Runs {}

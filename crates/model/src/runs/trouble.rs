@@ -1,0 +1,136 @@
+//! The records of a run that did not reach its end.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Name;
+use crate::finding::keywords;
+
+/// Who came to the rendezvous.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Launch {
+    /// The host of each agent that did.
+    pub arrived: Vec<Name>,
+    pub absent: Vec<Absence>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Absence {
+    pub host: Option<Name>,
+    /// Known where the user's launcher numbered the processes.
+    pub process: Option<u32>,
+    /// What became of it. Without this, it was simply never heard of.
+    pub why: Option<String>,
+    /// Whether `why` is about a launcher for all hosts, rather than about this one.
+    pub shared: bool,
+}
+
+/// An error that a process reported itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub process: u32,
+    pub kind: FailureKind,
+    /// The process whose connection it lost.
+    pub peer: Option<u32>,
+    pub message: String,
+    pub position: Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Usage,
+    /// No interface fits `NCCL_SOCKET_IFNAME`.
+    Interface,
+    Cuda,
+    Nccl,
+    PeerLost,
+    Internal,
+}
+
+/// A process that ended without a word.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Death {
+    pub process: u32,
+    /// In words that follow the process's name.
+    pub how: String,
+    /// Such as `SIGKILL`.
+    pub signal: Option<String>,
+    /// Whether its agent saw it end. Otherwise the agent itself is what was lost.
+    pub witnessed: bool,
+    /// The last that it reported.
+    pub position: Position,
+}
+
+/// How a process was found, once the run had stalled or broken.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub process: u32,
+    pub state: State,
+    /// Its state and wait channel in the kernel, where its agent could look.
+    pub kernel: Option<String>,
+    /// The last that it reported.
+    pub position: Position,
+    /// The processes with which it was waiting to exchange data, on the `tcp` back end.
+    pub awaiting: Vec<u32>,
+    pub paths: Vec<Path>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It answered for itself.
+    Responsive,
+    /// The kernel says that a signal or a debugger has stopped it.
+    Stopped,
+    /// Its agent answered, but it did not.
+    Unresponsive,
+    /// Not even its agent answered.
+    Silent,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    pub phase: Phase,
+    /// In bytes.
+    pub size: Option<u64>,
+    /// Collective operations begun.
+    pub operations: u64,
+    /// Whether it was waiting for the others at the coordinator.
+    pub in_control: bool,
+}
+
+keywords! {
+    #[derive(Default)]
+    Phase {
+        #[default]
+        SetUp = "set-up",
+        Connection = "connection",
+        WarmUp = "warm-up",
+        Timing = "timing",
+        Checking = "checking",
+        Teardown = "teardown",
+    }
+}
+
+/// What a process found when it tried its connections to one host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Path {
+    /// A host, or an address that belongs to no one host of the run.
+    pub peer: Name,
+    pub state: PathState,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PathState {
+    /// The peer's kernel acknowledged a probe.
+    Answers,
+    /// It acknowledged neither probes nor retransmissions.
+    Dead,
+    /// No connection could be made in the first place.
+    Unconnected,
+}

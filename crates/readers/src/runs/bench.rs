@@ -1,0 +1,92 @@
+//! `bench.jsonl`, in which `ringmedic bench` writes one record a line.
+
+use std::io::{BufRead, Read};
+
+use ringmedic_model::runs::{self, Run};
+use ringmedic_model::{Artifacts, Name};
+use serde::Deserialize;
+
+use crate::format::{FileFormat, ReadError};
+
+pub(super) const FORMAT: FileFormat = FileFormat { name: "ringmedic bench", recognises, read };
+
+/// Room for the layout of the largest job.
+const LONGEST_LINE: u64 = 32 << 20;
+
+fn recognises(_path: &str, head: &[u8]) -> bool {
+    head.starts_with(br#"{"record":"bench","#)
+}
+
+fn read(file: &Name, input: &mut dyn BufRead, artifacts: &mut Artifacts) -> Result<(), ReadError> {
+    let mut run = Run { file: Some(file.clone()), ..Run::default() };
+    let outcome = read_records(input, &mut run);
+    if run.lines > 0 {
+        artifacts.runs.add(run, &mut artifacts.sightings);
+    }
+    outcome
+}
+
+fn read_records(input: &mut dyn BufRead, run: &mut Run) -> Result<(), ReadError> {
+    let mut line = Vec::new();
+    while input.take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+        let number = run.lines + 1;
+        if number == 1 {
+            check_format(&line)?;
+        }
+        let record = serde_json::from_slice(&line)
+            .map_err(|error| format!("record {number} is damaged or cut short: {error}"))?;
+        run.add(record).map_err(|why| format!("record {number}: {why}"))?;
+        line.clear();
+    }
+    Ok(())
+}
+
+fn check_format(first_line: &[u8]) -> Result<(), ReadError> {
+    #[derive(Deserialize)]
+    struct Opening {
+        format: u32,
+    }
+    match serde_json::from_slice(first_line)? {
+        Opening { format: ..=runs::FORMAT } => Ok(()),
+        Opening { format } => Err(format!("format {format} needs a newer ringmedic").into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BEGIN: &str = r#"{"record":"bench","format":1,"version":"0.1.0","collective":"all_reduce","coordinator":"login","ranks_per_process":2,"soak":false}"#;
+    const LAYOUT: &str = r#"{"record":"layout","hosts":["a","b"]}"#;
+
+    fn read_text(text: &str) -> (Artifacts, String) {
+        assert!(recognises("", text.as_bytes()));
+        let mut artifacts = Artifacts::default();
+        let outcome = read(&"bench.jsonl".into(), &mut text.as_bytes(), &mut artifacts);
+        (artifacts, outcome.err().map(|error| error.to_string()).unwrap_or_default())
+    }
+
+    #[test]
+    fn later_records_are_skipped_and_a_torn_end_costs_only_itself() {
+        let text =
+            format!("{BEGIN}\n{{\"record\":\"novel\",\"x\":1}}\n{LAYOUT}\n{{\"record\":\"ro");
+        let (artifacts, problem) = read_text(&text);
+        assert_eq!(&*artifacts.sightings.rank_hosts[&3], "b");
+        assert!(problem.starts_with("record 4 is damaged or cut short"), "{problem}");
+    }
+
+    #[test]
+    fn a_later_format_is_not_guessed_at() {
+        let (artifacts, problem) = read_text(r#"{"record":"bench","format":2}"#);
+        assert_eq!(problem, "format 2 needs a newer ringmedic");
+        assert!(artifacts.runs.benches.is_empty());
+    }
+
+    #[test]
+    fn an_absurd_size_is_refused() {
+        let begin = BEGIN.replace(":2,", ":4000000000,");
+        let (artifacts, problem) = read_text(&format!("{begin}\n{LAYOUT}\n"));
+        assert_eq!(problem, "record 1: the number of ranks is impossible");
+        assert!(artifacts.sightings.rank_hosts.is_empty());
+    }
+}

@@ -1,0 +1,279 @@
+//! Runs that stood still: who froze, who is cut off, and which link is dead.
+
+use std::collections::BTreeSet;
+
+use ringmedic_model::runs::{Ending, Noted, Path, PathState, Phase, Run, State, Status};
+use ringmedic_model::text::capitalised;
+use ringmedic_model::{Action, Confidence, Evidence, Family, Name, Standing, hostlist};
+
+use super::links::{Pair, Site, pair};
+use super::wording::{Party, during, hosts_of, mostly_during};
+use crate::rule::{Candidate, Rule};
+
+pub(super) const RULES: &[&Rule] = &[&RANK_FROZEN, &HOST_CUT_OFF, &DEAD_LINK, &RANK_STUCK, &HANG];
+
+const RANK_FROZEN: Rule = Rule {
+    id: "bench-rank-frozen",
+    family: Family::PeerLost,
+    title: "A rank of the benchmark froze",
+    explanation: "When a run stalls, every rank is asked where it is, by a thread that does no \
+        other work. A rank that is merely waiting answers. One that the kernel shows as stopped is \
+        certain. One that does not answer, while its agent or its host's kernel does, is likely. \
+        If nothing at all is known of its host, it may as well be cut off from the coordinator.",
+};
+
+const HOST_CUT_OFF: Rule = Rule {
+    id: "bench-host-cut-off",
+    family: Family::PeerLost,
+    title: "A host stopped answering all its peers",
+    explanation: "When a run stalls, every rank probes its own TCP connections, which a live kernel \
+        answers even for a frozen process. This host is unreachable for two peers or more, and \
+        reachable for none. If it never could be connected to, its firewall or its interfaces are \
+        the likelier cause, and it is not to be excluded.",
+};
+
+const DEAD_LINK: Rule = Rule {
+    id: "bench-dead-link",
+    family: Family::Interface,
+    title: "Packets do not get through between two hosts",
+    explanation: "A connection between two hosts could not be made, or answers neither probes nor \
+        retransmissions, and the fault does not follow either host to its other peers. Where \
+        probes pass and data does not, large packets are being lost, as when MTUs differ. Only \
+        TCP connections are probed: a dead RDMA path is not seen.",
+};
+
+const RANK_STUCK: Rule = Rule {
+    id: "bench-rank-stuck",
+    family: Family::Gpu,
+    title: "A rank never got through set-up",
+    explanation: "Most ranks had opened their GPUs and were waiting at the coordinator, while these \
+        were alive but still inside the CUDA driver or the loading of NCCL. A sick GPU does that, \
+        and so does a file system that hangs.",
+};
+
+const HANG: Rule = Rule {
+    id: "bench-hang",
+    family: Family::PeerLost,
+    title: "The benchmark made no progress",
+    explanation: "No rank advanced for `-T` seconds. This says where each was waiting. Without \
+        another finding, every rank is alive and no TCP connection is dead: look at RDMA, the GPUs \
+        and NCCL itself, or raise `-T` if one operation can take that long.",
+};
+
+pub(super) fn judge(run: &Run) -> Vec<Candidate> {
+    let Some(Ending::Stalled { seconds }) = run.ending.as_deref() else { return Vec::new() };
+    if run.statuses.is_empty() {
+        return Vec::new();
+    }
+    let answered = run.statuses.iter().filter(|status| status.state == State::Responsive);
+    let positions: Vec<_> = answered.map(|status| &status.position).collect();
+    let when = match positions[..] {
+        [] => during(&run.statuses[0].position),
+        _ => mostly_during(positions),
+    };
+    let hang = Hang { run, when, network: Network::of(run) };
+    let mut found = Vec::from_iter(hang.frozen().into_iter().chain(hang.severed()));
+    if found.is_empty() {
+        found.extend(hang.stuck());
+    }
+    found.push(hang.symptom(*seconds, found.is_empty()));
+    found
+}
+
+/// What the probes showed between the hosts of the run.
+#[derive(Default)]
+struct Network<'a> {
+    bad: BTreeSet<Pair>,
+    answering: BTreeSet<Pair>,
+    bad_paths: Vec<(&'a Noted<Status>, &'a Path)>,
+}
+
+impl<'a> Network<'a> {
+    fn of(run: &'a Run) -> Self {
+        let hosts = hosts_of(run);
+        let is_absent = |status: &&Noted<Status>| status.state != State::Responsive;
+        let absent =
+            Party::new(run, run.statuses.iter().filter(is_absent).map(|s| s.process)).hosts();
+        let mut network = Self::default();
+        for status in &run.statuses {
+            for path in status.paths.iter().filter(|path| hosts.contains(&path.peer)) {
+                let ends = run.host_of(status.process).and_then(|host| pair(host, &path.peer));
+                match (ends, path.state) {
+                    (Some(ends), PathState::Answers) => drop(network.answering.insert(ends)),
+                    // A frozen process cannot take a call, however good the network.
+                    (_, PathState::Unconnected) if absent.contains(&path.peer) => {}
+                    (Some(ends), PathState::Dead | PathState::Unconnected) => {
+                        network.bad.insert(ends);
+                        network.bad_paths.push((status, path));
+                    }
+                    (None, _) => {}
+                }
+            }
+        }
+        network
+    }
+
+    fn has_a_sound_link(&self, host: &Name) -> bool {
+        self.answering.difference(&self.bad).any(|pair| pair.contains(host))
+    }
+
+    fn has_a_bad_link(&self, host: &Name) -> bool {
+        self.bad.iter().any(|pair| pair.contains(host))
+    }
+}
+
+struct Hang<'a> {
+    run: &'a Run,
+    when: String,
+    network: Network<'a>,
+}
+
+impl Hang<'_> {
+    fn frozen(&self) -> Option<Candidate> {
+        let Self { run, when, network } = self;
+        let on_host = |status: &Status, test: &dyn Fn(&Name) -> bool| {
+            run.host_of(status.process).is_some_and(test)
+        };
+        let is_frozen = |status: &&Noted<Status>| match status.state {
+            State::Responsive => false,
+            State::Stopped | State::Unresponsive => true,
+            State::Silent => !on_host(status, &|host| network.has_a_bad_link(host)),
+        };
+        let frozen: Vec<_> = run.statuses.iter().filter(is_frozen).collect();
+        let party = Party::new(run, frozen.iter().map(|status| status.process));
+        let is_alive = |status: &&Noted<Status>| {
+            status.state != State::Silent || on_host(status, &|host| network.has_a_sound_link(host))
+        };
+        let (confidence, what) = match frozen.first()? {
+            _ if frozen.iter().all(|status| status.state == State::Stopped) => {
+                (Confidence::Certain, "stopped by a signal or a debugger")
+            }
+            _ if frozen.iter().all(is_alive) => {
+                (Confidence::Likely, "the host is up, but no answer comes")
+            }
+            _ => (Confidence::Possible, "or else the host is down or cut off"),
+        };
+        let summary = format!("{} froze {when}: {what}.", capitalised(&party.to_string()));
+        let host = party.command_host();
+        Some(
+            (RANK_FROZEN.found(Standing::Cause, 62, summary))
+                .confidence(confidence)
+                .blame(party.blame())
+                .evidence(&self.quote(frozen))
+                .confirm(format!("ssh {host} 'uptime; dmesg -T | tail -50'"))
+                .fix(Action::Retry, "Find out what held it: a debugger, a frozen cgroup, swapping or a hung driver."),
+        )
+    }
+
+    fn severed(&self) -> Option<Candidate> {
+        let Self { run, when, network } = self;
+        let (_, first) = network.bad_paths.first()?;
+        let site =
+            Site::of(&network.bad, hosts_of(run).len(), |host| network.has_a_sound_link(host));
+        let loses_large =
+            network.bad.is_subset(&network.answering) && first.state == PathState::Dead;
+        let never_worked = loses_large || first.state == PathState::Unconnected;
+        let candidate = match &site {
+            Site::Host(host) if !never_worked => {
+                let summary = format!("{host} stopped answering all its peers {when}.");
+                (HOST_CUT_OFF.found(Standing::Cause, 68, summary)).fix(
+                    Action::Exclude,
+                    "Leave the host out, and check its power, NIC, cable and switch port.",
+                )
+            }
+            _ => {
+                let summary = match first.state {
+                    PathState::Unconnected => format!("No connection can be made {site}."),
+                    _ if loses_large => {
+                        format!("Probes pass {site}, but data does not; the run hung {when}.")
+                    }
+                    _ => format!("A connection {site} has gone dead; the run hung {when}."),
+                };
+                let fix = if loses_large {
+                    "Compare the MTU of both hosts and of every switch port between them."
+                } else {
+                    "Check the firewall rules, routes, MTUs and switch ports between them."
+                };
+                DEAD_LINK.found(Standing::Cause, 66, summary).fix(Action::FixSite, fix)
+            }
+        };
+        let quote = |&(status, path): &(&Noted<Status>, &Path)| {
+            let who = Party::new(run, [status.process]);
+            run.evidence(status.line, &format!("{who}, to {}: {}", path.peer, path.detail))
+        };
+        let [one, other] = Site::command_hosts(&network.bad);
+        Some(
+            (site.blamed_in(candidate))
+                .evidence(&Vec::from_iter(network.bad_paths.iter().take(8).map(quote)))
+                .confirm(format!(
+                    "ringmedic bench sendrecv --backend tcp --hosts {one},{other} -T 10"
+                )),
+        )
+    }
+
+    fn stuck(&self) -> Option<Candidate> {
+        let run = self.run;
+        let (waiting, busy): (Vec<_>, Vec<_>) =
+            run.statuses.iter().partition(|s| s.position.in_control);
+        let in_set_up = busy.iter().all(|status| status.position.phase == Phase::SetUp);
+        if busy.is_empty() || busy.len() > waiting.len() || !in_set_up {
+            return None;
+        }
+        let party = Party::new(run, busy.iter().map(|status| status.process));
+        let summary = format!(
+            "{} never got through set-up; all others did.",
+            capitalised(&party.to_string())
+        );
+        Some(
+            (RANK_STUCK.found(Standing::Cause, 55, summary))
+                .blame(party.blame())
+                .evidence(&self.quote(busy))
+                .confirm(format!("ssh {} timeout 30 nvidia-smi", party.command_host()))
+                .fix(Action::Collect, "Look for an Xid or a hung task in that host's kernel log."),
+        )
+    }
+
+    fn symptom(&self, seconds: f64, is_unexplained: bool) -> Candidate {
+        let Self { run, when, .. } = self;
+        let mut statuses: Vec<_> =
+            run.statuses.iter().filter(|s| s.state == State::Responsive).collect();
+        statuses.sort_by_key(|status| (status.position.in_control, status.position.operations));
+        let summary = format!("Nothing advanced for {seconds} s {when}.");
+        let candidate = (HANG.found(Standing::Symptom, 22, summary))
+            .confidence(Confidence::Certain)
+            .evidence(&self.quote(statuses.iter().copied()));
+        let Some(last) = statuses.first().filter(|_| is_unexplained) else { return candidate };
+
+        let is_last = |status: &&&Noted<Status>| status.position == last.position;
+        let behind = Party::new(run, statuses.iter().filter(is_last).map(|status| status.process));
+        let is_minority = 2 * behind.hosts().len() < hosts_of(run).len();
+        candidate
+            .note("Every rank is alive, and no TCP connection between them is dead.")
+            .suspects(hostlist::sorted(behind.hosts().into_iter().filter(|_| is_minority)))
+            .fix(
+                Action::Collect,
+                "Run again with NCCL_DEBUG=INFO for `ringmedic diagnose`, and with `--backend tcp` to \
+                 leave out the GPUs and RDMA.",
+            )
+    }
+
+    fn quote<'s>(&self, statuses: impl IntoIterator<Item = &'s Noted<Status>>) -> Vec<Evidence> {
+        let quote = |status: &Noted<Status>| {
+            let (who, when) = (Party::new(self.run, [status.process]), during(&status.position));
+            let kernel = status.kernel.as_deref().unwrap_or("its agent does not answer either");
+            let awaited = Party::new(self.run, status.awaiting.iter().copied());
+            let text = match status.state {
+                State::Responsive if status.position.in_control => {
+                    format!("{who} waits for the others {when}")
+                }
+                State::Responsive if status.awaiting.is_empty() => {
+                    format!("{who} is in operation {} {when}; {kernel}", status.position.operations)
+                }
+                State::Responsive => format!("{who} waits for {awaited} {when}"),
+                _ => format!("{who} does not answer, and last reported {when}; {kernel}"),
+            };
+            self.run.evidence(status.line, &text)
+        };
+        statuses.into_iter().take(8).map(quote).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! Brings together the spikes that different ranks had from one delay.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use ringmedic_model::runs::{Noted, Run, Spike};
+
+/// Each group has at most one spike of each rank, and starts with its longest.
+///
+/// The longest spike that is left takes, from each other rank, the longest that could have had the
+/// same cause. A rank that had already finished the iteration meets the delay in its next. In a
+/// pipeline, such as a broadcast, ranks drift further apart and only the clock relates them.
+pub(super) fn groups(run: &Run) -> Vec<Vec<&Noted<Spike>>> {
+    let spikes = &run.spikes;
+    // Three iterations of each rank; and no file can make the search quadratic.
+    let most = 3 * run.ranks().unwrap_or(1).min(1 << 14) as usize;
+    let by_iteration = Index::new(spikes, |spike| spike.iteration, most);
+    let by_clock = Index::new(spikes, |spike| spike.at_us, most);
+
+    let mut longest_first = Vec::from_iter(0..spikes.len());
+    longest_first.sort_by_key(|&number| Reverse(spikes[number].excess_us()));
+    let mut taken = vec![false; spikes.len()];
+    let mut groups = Vec::new();
+    for seed in longest_first {
+        if taken[seed] {
+            continue;
+        }
+        let Spike { cell, iteration, at_us, rank, .. } = *spikes[seed];
+        let half = spikes[seed].excess_us() / 2;
+        let coinciding = by_clock.within(cell, around(at_us, half));
+        let coinciding = coinciding.filter(|&number| spikes[number].excess_us() >= half);
+        let mut members = BTreeMap::from([(rank, seed)]);
+        for number in by_iteration.within(cell, around(iteration, 1)).chain(coinciding) {
+            if !taken[number] {
+                let member = members.entry(spikes[number].rank).or_insert(number);
+                if spikes[number].excess_us() > spikes[*member].excess_us() {
+                    *member = number;
+                }
+            }
+        }
+        members.values().for_each(|&number| taken[number] = true);
+        let others = members.into_values().filter(|&number| number != seed);
+        groups.push([seed].into_iter().chain(others).map(|number| &spikes[number]).collect());
+    }
+    groups
+}
+
+fn around(middle: u64, reach: u64) -> RangeInclusive<u64> {
+    middle.saturating_sub(reach)..=middle.saturating_add(reach)
+}
+
+/// The numbers of the spikes, sorted by cell and then by a key.
+struct Index {
+    entries: Vec<(u64, u64, usize)>,
+    most: usize,
+}
+
+impl Index {
+    fn new(spikes: &[Noted<Spike>], key: fn(&Spike) -> u64, most: usize) -> Self {
+        let entries =
+            spikes.iter().enumerate().map(|(number, spike)| (spike.cell, key(spike), number));
+        let mut entries = Vec::from_iter(entries);
+        entries.sort_unstable();
+        Self { entries, most }
+    }
+
+    fn within(&self, cell: u64, keys: RangeInclusive<u64>) -> impl Iterator<Item = usize> {
+        let first = self.entries.partition_point(|&entry| entry < (cell, *keys.start(), 0));
+        let from_first = self.entries[first..].iter().take(self.most);
+        from_first
+            .take_while(move |entry| entry.0 == cell && keys.contains(&entry.1))
+            .map(|entry| entry.2)
+    }
+}

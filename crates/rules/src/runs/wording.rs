@@ -1,0 +1,80 @@
+//! Naming the processes of a run, in sentences and in blame.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ringmedic_model::runs::{Position, Run};
+use ringmedic_model::text::{command_host, size};
+use ringmedic_model::{Blame, Name, hostlist};
+
+/// Some of a run's processes.
+pub(super) struct Party<'a> {
+    run: &'a Run,
+    processes: BTreeSet<u32>,
+}
+
+impl<'a> Party<'a> {
+    pub(super) fn new(run: &'a Run, processes: impl IntoIterator<Item = u32>) -> Self {
+        Self { run, processes: processes.into_iter().collect() }
+    }
+
+    pub(super) fn hosts(&self) -> BTreeSet<&'a Name> {
+        self.processes.iter().filter_map(|&process| self.run.host_of(process)).collect()
+    }
+
+    pub(super) fn ranks(&self) -> impl Iterator<Item = u32> {
+        self.processes.iter().flat_map(|&process| self.run.ranks_of(process))
+    }
+
+    /// What strikes every host, or every process of a lone host, singles out nobody.
+    pub(super) fn is_everywhere(&self) -> bool {
+        match hosts_of(self.run).len() {
+            0 | 1 => self.processes.len() > 1 && self.processes.len() == self.run.hosts.len(),
+            all => self.hosts().len() == all,
+        }
+    }
+
+    pub(super) fn blame(&self) -> Blame {
+        if self.is_everywhere() {
+            return Blame::default();
+        }
+        let (hosts, ranks) = (hostlist::sorted(self.hosts()), self.ranks().collect());
+        Blame { hosts, ranks, ..Blame::default() }
+    }
+
+    /// One of its hosts, fit for a command.
+    pub(super) fn command_host(&self) -> &'a str {
+        command_host(self.hosts().first().map(|&host| &**host))
+    }
+}
+
+/// `ranks 8-15 on gpu02`.
+impl std::fmt::Display for Party<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&hostlist::describe_ranks(self.ranks()))?;
+        match self.hosts() {
+            hosts if hosts.is_empty() => Ok(()),
+            hosts => write!(f, " on {}", hostlist::describe(hosts)),
+        }
+    }
+}
+
+pub(super) fn hosts_of(run: &Run) -> BTreeSet<&Name> {
+    run.hosts.iter().collect()
+}
+
+/// `during timing at 1 MiB`.
+pub(super) fn during(position: &Position) -> String {
+    let at = position.size.map(|bytes| format!(" at {}", size(bytes))).unwrap_or_default();
+    format!("during {}{at}", position.phase)
+}
+
+/// The same for the commonest of several positions. Those who wait for the others at the
+/// coordinator are past the trouble, and count only if all are.
+pub(super) fn mostly_during<'a>(positions: impl IntoIterator<Item = &'a Position>) -> String {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for position in positions {
+        *counts.entry((!position.in_control, during(position))).or_default() += 1;
+    }
+    let commonest = counts.into_iter().max_by_key(|&((at_work, _), count)| (at_work, count));
+    commonest.map_or_else(|| "at an unknown point".to_owned(), |((_, words), _)| words)
+}
