@@ -27,6 +27,7 @@ struct Cli {
 enum Command {
     Diagnose(diagnose::Args),
     Explain(explain::Args),
+    Bench(Box<bench::Args>),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Diagnose(args) => diagnose::run(&args),
         Command::Explain(args) => explain::run(&args),
+        Command::Bench(args) => Ok(bench::run(&args)),
     };
     outcome.unwrap_or_else(|error| {
         warn(&format!("{error:#}"));

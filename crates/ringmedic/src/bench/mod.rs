@@ -1,8 +1,163 @@
-//! `ringmedic bench`.
+//! `ringmedic bench`, the `all_reduce_perf` links, and the processes that they start.
 
+mod hosts;
+mod output;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
 
-/// Runs the benchmark if that is what the command line asks for.
+use clap::Parser;
+use ringmedic_bench::{Collective, Flags, Options};
+use ringmedic_cluster::join::{Joined, Member};
+use ringmedic_cluster::launch::AgentFlags;
+use ringmedic_cluster::settings::Settings;
+use ringmedic_cluster::{Connection, Hub, process};
+use ringmedic_run::{Coordinator, Error, Journal, Plan, Processes, Up, status};
+
+use self::hosts::{HostArgs, Start};
+use self::output::Output;
+use crate::report::ReportArgs;
+use crate::warn;
+
+/// Measure a collective as nccl-tests does, and say why it hung, spiked or went wrong
+#[derive(Debug, Parser)]
+#[command(name = "ringmedic bench", after_help = AFTER_HELP)]
+pub(crate) struct Args {
+    collective: Collective,
+    #[command(flatten)]
+    common: Common,
+}
+
+const AFTER_HELP: &str = "\
+Under mpirun, srun or torchrun --no-python it needs no flag: each process is a rank.
+
+Exit status, as for nccl-tests: 0 finished with right values, 1 our own failure, 2 CUDA,
+3 NCCL or a lost peer, 4 a hang, 7 wrong values or too slow, 255 bad usage.";
+
+// All but the collective, which a link's name gives.
+#[derive(Debug, Parser)]
+#[command(after_help = AFTER_HELP)]
+struct Common {
+    /// Keep the evidence in this folder, for `ringmedic diagnose`
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
+    hosts: HostArgs,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// How long a launched agent bears a silent coordinator before it has been told `-T`.
+const UNTIL_TOLD: Duration = Duration::from_secs(60);
+
+/// The processes that ringmedic starts for itself.
+#[derive(Parser)]
+#[command(name = "ringmedic")]
+enum Internal {
+    Agent {
+        #[arg(long)]
+        dial: bool,
+        #[arg(long)]
+        seat: Option<usize>,
+        #[arg(long)]
+        temporary: bool,
+    },
+    Worker,
+}
+
+/// Takes over for links, for our own processes, and for `bench`, whose bad usage exits with 255.
 pub(crate) fn intercept() -> Option<ExitCode> {
-    None
+    let words: Vec<OsString> = env::args_os().collect();
+    let program = Path::new(words.first()?).file_name()?.to_str()?;
+    let parsed =
+        match (Collective::from_program_name(program), words.get(1).and_then(|word| word.to_str()))
+        {
+            (Some(collective), _) => {
+                Common::try_parse().map(|common| exit(bench(collective, &common, true)))
+            }
+            (None, Some("bench")) => {
+                let words = ["ringmedic bench".into()].into_iter().chain(words.into_iter().skip(2));
+                Args::try_parse_from(words).map(|args| run(&args))
+            }
+            (None, Some("agent" | "worker")) => Internal::try_parse().map(|role| exit(play(&role))),
+            (None, _) => return None,
+        };
+    Some(parsed.unwrap_or_else(|error| {
+        let _ = error.print();
+        ExitCode::from(if error.use_stderr() { status::USAGE } else { 0 })
+    }))
+}
+
+pub(crate) fn run(args: &Args) -> ExitCode {
+    exit(bench(args.collective, &args.common, false))
+}
+
+fn exit(ending: Result<u8, Error>) -> ExitCode {
+    ExitCode::from(status_of(ending))
+}
+
+fn status_of(ending: Result<u8, Error>) -> u8 {
+    ending.unwrap_or_else(|error| {
+        warn(&error.to_string());
+        error.status()
+    })
+}
+
+fn play(role: &Internal) -> Result<u8, Error> {
+    process::take_own_name();
+    match *role {
+        Internal::Agent { dial, seat, temporary } => {
+            let flags = AgentFlags { dial, seat, temporary };
+            ringmedic_run::serve(Connection::to_launching_coordinator(flags)?, Some(UNTIL_TOLD))
+        }
+        Internal::Worker => ringmedic_run::work().map(|()| 0),
+    }
+}
+
+fn bench(collective: Collective, args: &Common, as_link: bool) -> Result<u8, Error> {
+    let options = args.flags.clone().resolve(collective, |name| env::var(name).ok())?;
+    match args.hosts.resolve(&options, as_link)? {
+        Start::Join(member) => join(member, args, options),
+        Start::Launch { remote, processes } => {
+            let (journal, output) = prepare(args, &options)?;
+            let hub = remote.as_ref().map_or_else(Hub::local, Hub::launch)?;
+            let plan = Plan { options, processes, settings: Settings::to_impose() };
+            Ok(coordinate(hub, &plan, Ok((journal, output))))
+        }
+    }
+}
+
+/// Every process is an agent, and the leader coordinates as well.
+fn join(member: Member, args: &Common, options: Options) -> Result<u8, Error> {
+    let timeout = options.timeout;
+    let Joined { connection, hub, caveat, lease: _lease } = member.join(timeout)?;
+    let Some(hub) = hub else { return ringmedic_run::serve(connection, timeout) };
+    caveat.inspect(|caveat| warn(caveat));
+    thread::scope(|scope| {
+        scope.spawn(|| ringmedic_run::serve(connection, None));
+        let plan =
+            Plan { options, processes: Processes::OneEach, settings: Settings::to_fill_gaps() };
+        Ok(coordinate(hub, &plan, prepare(args, &plan.options)))
+    })
+}
+
+fn prepare<'a>(args: &'a Common, options: &Options) -> Result<(Journal, Output<'a>), Error> {
+    let output = Output::new(options, &args.report, args.out.as_deref())?;
+    let journal = args.out.as_deref().map(Journal::in_folder).transpose()?;
+    Ok((journal.unwrap_or_default(), output))
+}
+
+/// Whatever goes wrong, even in preparing, the agents learn the status to exit with.
+fn coordinate(mut hub: Hub<Up>, plan: &Plan, prepared: Result<(Journal, Output), Error>) -> u8 {
+    let status = status_of(prepared.and_then(|(journal, mut output)| {
+        let outcome = Coordinator::run(&mut hub, plan, journal, &mut output)?;
+        output.conclude(outcome)
+    }));
+    Coordinator::dismiss(hub, status);
+    status
 }

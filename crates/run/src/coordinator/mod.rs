@@ -1,0 +1,283 @@
+//! Sees a run through, and finds out what it can when the run stalls or breaks.
+
+mod launch;
+mod roster;
+mod timings;
+mod watchdog;
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use ringmedic_bench::Options;
+use ringmedic_cluster::probe::{self, tcp::SOUNDING_TIME};
+use ringmedic_cluster::process::signal_name;
+use ringmedic_cluster::settings::Settings;
+use ringmedic_cluster::{Event, Hub};
+use ringmedic_model::runs::{self, Begin, Ending, Record, Run};
+
+pub use self::launch::Processes;
+use self::roster::Roster;
+use self::timings::Timings;
+use self::watchdog::Watchdog;
+use crate::protocol::{Blob, Down, Job, News, Order, Report, Up};
+use crate::{Error, Journal, facts, status};
+
+const TICK: Duration = Duration::from_millis(50);
+
+pub struct Plan {
+    pub options: Options,
+    pub processes: Processes,
+    pub settings: Settings,
+}
+
+/// Whoever shows the run to the user. An error ends the run.
+pub trait Audience {
+    fn result(&mut self, result: &ringmedic_bench::Event) -> io::Result<()>;
+
+    /// A line that a rank printed, such as one of NCCL's log.
+    fn output(&mut self, line: &str) -> io::Result<()>;
+}
+
+pub struct Outcome {
+    pub run: Run,
+    pub status: u8,
+    /// Why some of the run is not on record.
+    pub problem: Option<String>,
+}
+
+/// Why the coordinator stopped waiting.
+enum Stop {
+    Finished,
+    Stalled,
+    Broken,
+    Interrupted(i32),
+}
+
+pub struct Coordinator<'a> {
+    hub: &'a mut Hub<Up>,
+    plan: &'a Plan,
+    audience: &'a mut dyn Audience,
+    journal: Journal,
+    roster: Roster,
+    timings: Timings,
+    watchdog: Watchdog,
+    interrupted: Option<i32>,
+}
+
+impl<'a> Coordinator<'a> {
+    /// Returns once there is nothing more to learn. The agents then wait to be dismissed.
+    pub fn run(
+        hub: &'a mut Hub<Up>,
+        plan: &'a Plan,
+        mut journal: Journal,
+        audience: &'a mut dyn Audience,
+    ) -> Result<Outcome, Error> {
+        let options = &plan.options;
+        journal.write(Record::Bench(Begin {
+            format: runs::FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            collective: options.collective.to_string(),
+            coordinator: probe::host_name().into(),
+            ranks_per_process: options.ranks_per_process() as u32,
+            soak: options.per_iteration || options.duration.is_some(),
+        }));
+        let mut watchdog = Watchdog::new(options.timeout);
+        let (roster, stop) = launch::await_agents(hub, plan, &mut watchdog, &mut journal);
+        let timings = Timings::new(roster.len() * options.threads);
+        let mut this =
+            Self { hub, plan, audience, journal, roster, timings, watchdog, interrupted: None };
+        let stop = match stop {
+            Some(stop) => stop,
+            None => this.supervise().or_else(closed_output)?,
+        };
+        this.conclude(stop)
+    }
+
+    /// Has every agent exit with `status`. Launchers kill a job at its first failing process, so
+    /// this comes after the report has been written.
+    pub fn dismiss(hub: Hub<Up>, status: u8) {
+        hub.close(&Down::Finish { status });
+    }
+
+    fn supervise(&mut self) -> io::Result<Stop> {
+        self.start();
+        let stop = loop {
+            self.step()?;
+            if let Some(signal) = self.interrupted {
+                break Stop::Interrupted(signal);
+            } else if self.roster.is_broken() {
+                break Stop::Broken;
+            } else if self.roster.all_exited() {
+                return Ok(Stop::Finished);
+            } else if self.watchdog.has_expired() {
+                break Stop::Stalled;
+            }
+        };
+        if matches!(stop, Stop::Broken | Stop::Stalled) {
+            self.examine(matches!(stop, Stop::Stalled))?;
+        }
+        Ok(stop)
+    }
+
+    fn start(&mut self) {
+        let hosts = self.roster.hosts();
+        self.journal.write(Record::Layout {
+            hosts: hosts.iter().map(|host| host.as_str().into()).collect(),
+        });
+        let job =
+            Job { options: self.plan.options.clone(), hosts, coordinator: probe::host_name() };
+        for (seat, processes) in self.roster.seats() {
+            let (job, settings) = (Box::new(job.clone()), self.plan.settings.clone());
+            self.hub.send(seat, &Down::Start { job, processes, settings });
+        }
+    }
+
+    /// Asks everybody who is left where they are and, after a stall, whom they can still reach.
+    fn examine(&mut self, stalled: bool) -> io::Result<()> {
+        const FOR_OTHER_DEATHS: Duration = Duration::from_millis(300);
+        const FOR_OTHER_SET_UPS: Duration = Duration::from_secs(20);
+        const TO_ANSWER: Duration = Duration::from_secs(2);
+        let mut patience = TO_ANSWER;
+        if stalled {
+            patience += SOUNDING_TIME;
+        } else {
+            // The first to fail is not the odd one out if the others are about to fail as well.
+            self.wait(FOR_OTHER_DEATHS, |_| false)?;
+            self.wait(FOR_OTHER_SET_UPS, Roster::set_up_is_decided)?;
+        }
+        self.hub.broadcast(&Down::Order(Order::Inspect { sound: stalled }));
+        self.wait(patience, Roster::all_accounted_for)
+    }
+
+    fn wait(&mut self, patience: Duration, done: impl Fn(&Roster) -> bool) -> io::Result<()> {
+        let started = Instant::now();
+        while self.interrupted.is_none() && !done(&self.roster) && started.elapsed() < patience {
+            self.step()?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> io::Result<()> {
+        match self.hub.next(TICK) {
+            Some(Event::Message { seat, message: Up(news) }) => return self.hear(seat, news),
+            Some(Event::Lost { seat, why }) => self.roster.lose(seat, &why, None),
+            Some(Event::NotStarted { seat: Some(seat), why }) => {
+                self.roster.explain_loss(seat, &why)
+            }
+            Some(Event::Interrupted { signal }) => self.interrupted = Some(signal),
+            Some(Event::Joined { .. } | Event::NotStarted { .. }) | None => {}
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, seat: usize, news: News) -> io::Result<()> {
+        match news {
+            News::Report { process, report } => return self.hear_worker(process, report),
+            News::Output(line) => return self.audience.output(&line),
+            News::Seen { process, stopped, kernel } => self.roster.see(process, stopped, kernel),
+            News::Exited { process, how, signal } => {
+                self.watchdog.feed();
+                self.roster.exit(process, how, signal);
+            }
+            News::Signalled(signal) => {
+                let why = format!("it was sent {}", signal_name(signal));
+                self.roster.lose(seat, &why, Some(signal));
+            }
+        }
+        Ok(())
+    }
+
+    fn hear_worker(&mut self, process: usize, report: Report) -> io::Result<()> {
+        match report {
+            Report::Beat(position) => {
+                self.watchdog.feed();
+                self.roster.locate(process, position);
+            }
+            Report::Gather(part) => {
+                if let Some(parts) = self.roster.gather(process, part) {
+                    self.spread(parts);
+                }
+            }
+            Report::Event(result) => {
+                if let Some(record) = facts::record(&result, &self.plan.options) {
+                    self.journal.write(record);
+                }
+                return self.audience.result(&result);
+            }
+            Report::Laps(laps) => {
+                if let Some(timing) = self.timings.add(&laps) {
+                    self.journal.write(Record::Timing(timing));
+                }
+            }
+            Report::Spike(mut spike) => {
+                for (peer, repair) in std::mem::take(&mut spike.sample.tcp) {
+                    spike.sample.add_repair(self.roster.host_at(peer, process), repair);
+                }
+                self.journal.write(Record::Spike(spike));
+            }
+            Report::Status { position, awaiting, paths } => {
+                self.roster.locate(process, position);
+                self.roster.answer(process, awaiting, paths);
+            }
+            Report::Finished(summary) => self.roster.finish(process, summary),
+            Report::Failed(failure) => self.roster.fail(process, failure),
+        }
+        Ok(())
+    }
+
+    /// Sends an all-gather's result, in pieces that stay well within the channel's cap.
+    fn spread(&self, parts: Vec<Blob>) {
+        const PIECE_BYTES: usize = 4 << 20;
+        let largest = parts.iter().map(|Blob(bytes)| bytes.len()).max().unwrap_or(0);
+        let mut parts = parts.into_iter();
+        while parts.len() > 0 {
+            let piece = parts.by_ref().take(1 + PIECE_BYTES / (1 + largest)).collect();
+            self.hub.broadcast(&Down::Order(Order::Gathered(piece)));
+        }
+    }
+
+    fn conclude(mut self, stop: Stop) -> Result<Outcome, Error> {
+        if let Some(why) = self.roster.refusal() {
+            return Err(Error::Usage(why.to_owned()));
+        }
+        // A signal to the whole job kills ranks too, and that may be what we heard of first.
+        let stop = match (stop, self.interrupted) {
+            (Stop::Broken, Some(signal)) if !self.roster.has_fault_of_its_own() => {
+                Stop::Interrupted(signal)
+            }
+            (stop, _) => stop,
+        };
+        self.timings.unfinished().for_each(|timing| self.journal.write(Record::Timing(timing)));
+        if matches!(stop, Stop::Broken | Stop::Stalled) {
+            let records = self.roster.records(self.interrupted.is_some());
+            records.into_iter().for_each(|record| self.journal.write(record));
+        }
+        let (ending, status) = match (stop, self.roster.summary()) {
+            (Stop::Finished, Some(summary)) => {
+                let too_slow = summary.average_busbw.zip(summary.min_busbw).map(<[f64; 2]>::from);
+                let too_slow = too_slow.filter(|_| summary.too_slow());
+                (Ending::Finished { too_slow }, summary.exit_code())
+            }
+            (Stop::Stalled, _) => {
+                let seconds = self.plan.options.timeout.unwrap_or_default().as_secs_f64();
+                (Ending::Stalled { seconds }, status::HANG)
+            }
+            (Stop::Interrupted(signal), _) => {
+                (Ending::Interrupted { signal: signal_name(signal) }, status::for_signal(signal))
+            }
+            (Stop::Broken | Stop::Finished, _) => (Ending::Broken, self.roster.exit_status()),
+        };
+        self.journal.write(Record::End(ending));
+        let (run, problem) = self.journal.close();
+        Ok(Outcome { run, status, problem })
+    }
+}
+
+/// `ringmedic bench | head` ends as quietly as SIGPIPE would have ended it.
+fn closed_output(error: io::Error) -> Result<Stop, Error> {
+    const SIGPIPE: i32 = 13;
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Ok(Stop::Interrupted(SIGPIPE)),
+        _ => Err(Error::Internal(format!("cannot write the results: {error}"))),
+    }
+}

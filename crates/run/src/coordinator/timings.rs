@@ -1,0 +1,65 @@
+//! Merges the histograms of all working threads, cell by cell.
+
+use std::collections::BTreeMap;
+
+use ringmedic_bench::{Cell, Placement};
+use ringmedic_model::runs::Timing;
+
+use crate::protocol::Laps;
+use crate::{facts, histogram};
+
+pub(super) struct Timings {
+    threads: usize,
+    open: BTreeMap<u64, Merge>,
+}
+
+struct Merge {
+    cell: Cell,
+    /// Buckets, as there may be many open cells with a few iterations each.
+    counts: BTreeMap<u64, u64>,
+    threads_done: usize,
+}
+
+impl Timings {
+    pub(super) fn new(threads: usize) -> Self {
+        Self { threads, open: BTreeMap::new() }
+    }
+
+    /// Gives the cell's timing once every thread is done with it.
+    pub(super) fn add(&mut self, laps: &Laps) -> Option<Timing> {
+        let fresh = || Merge { cell: laps.cell, counts: BTreeMap::new(), threads_done: 0 };
+        let merge = self.open.entry(laps.cell.number).or_insert_with(fresh);
+        for &(nanoseconds, count) in &laps.histogram {
+            *merge.counts.entry(nanoseconds).or_default() += count;
+        }
+        merge.threads_done += usize::from(laps.last);
+        if merge.threads_done < self.threads {
+            return None;
+        }
+        self.open.remove(&laps.cell.number)?.timing(self.threads)
+    }
+
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = Timing> {
+        self.open.values().filter_map(|merge| merge.timing(self.threads))
+    }
+}
+
+impl Merge {
+    fn timing(&self, threads: usize) -> Option<Timing> {
+        let mut all = histogram::empty();
+        self.counts
+            .iter()
+            .for_each(|(&nanoseconds, &count)| all.saturating_record_n(nanoseconds, count));
+        let micros = |quantile| all.median_equivalent(all.value_at_quantile(quantile)) as f64 / 1e3;
+        (!all.is_empty()).then(|| Timing {
+            cell: self.cell.number,
+            case: facts::case(&self.cell.case),
+            in_place: self.cell.placement == Placement::InPlace,
+            total_us: (all.mean() * all.len() as f64 / 1e3 / threads as f64).round(),
+            p50_us: micros(0.5),
+            p99_us: micros(0.99),
+            max_us: micros(1.0),
+            histogram: histogram::buckets(&all),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Runs one benchmark across hosts, and records what happens as facts. It judges none of them.
+//!
+//! ```text
+//! coordinator ── control channel ── agent ── socket pair ── worker
+//! ```
+//! A *worker* is a process that runs collectives, and times and samples itself as it does. An
+//! *agent* starts the workers of its host and relays for them; being outside them, it can tell one
+//! that was killed from one that is stopped. The *coordinator* keeps the watchdog and the journal.
+
+mod agent;
+mod coordinator;
+mod facts;
+mod histogram;
+mod journal;
+mod protocol;
+mod worker;
+
+pub use agent::serve;
+pub use coordinator::{Audience, Coordinator, Outcome, Plan, Processes};
+pub use journal::Journal;
+pub use protocol::Up;
+pub use worker::work;
+
+/// The exit statuses of nccl-tests, but for those that a finished run gives.
+pub mod status {
+    pub const OWN_FAILURE: u8 = 1;
+    pub const CUDA: u8 = 2;
+    pub const NCCL_OR_PEER: u8 = 3;
+    pub const HANG: u8 = 4;
+    pub const USAGE: u8 = 255;
+
+    pub fn for_signal(signal: i32) -> u8 {
+        128 | signal as u8
+    }
+}
+
+/// Why there is no run to judge.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Internal(String),
+    #[error("{0}")]
+    CoordinatorLost(String),
+    #[error("{0}")]
+    Hang(String),
+}
+
+impl Error {
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Usage(_) => status::USAGE,
+            Self::Internal(_) => status::OWN_FAILURE,
+            Self::CoordinatorLost(_) => status::NCCL_OR_PEER,
+            Self::Hang(_) => status::HANG,
+        }
+    }
+}
+
+impl From<ringmedic_cluster::Error> for Error {
+    fn from(error: ringmedic_cluster::Error) -> Self {
+        match error {
+            ringmedic_cluster::Error::Usage(why) => Self::Usage(why),
+            ringmedic_cluster::Error::TimedOut(why) => Self::Hang(why),
+            other => Self::Internal(other.to_string()),
+        }
+    }
+}
+
+impl From<ringmedic_bench::Error> for Error {
+    fn from(error: ringmedic_bench::Error) -> Self {
+        match error {
+            ringmedic_bench::Error::Usage(why) => Self::Usage(why),
+            other => Self::Internal(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! A worker's account of itself, for when the run has stalled or broken.
+
+use std::collections::BTreeMap;
+
+use ringmedic_cluster::probe::tcp::{Connections, SOUNDING_TIME, Sounding};
+use ringmedic_model::runs::{Path, PathState};
+use ringmedic_model::text::counted;
+
+use super::{Worker, lock};
+use crate::facts;
+use crate::protocol::Report;
+
+pub(super) fn examine(worker: &Worker, sound: bool) -> Report {
+    let soundings = if sound { Connections::default().sound() } else { Vec::new() };
+    // NCCL has many connections to each peer; one of each kind is enough.
+    let paths =
+        soundings.iter().filter_map(path).map(|path| ((path.peer.clone(), path.state), path));
+    let mut paths: Vec<_> = BTreeMap::from_iter(paths).into_values().collect();
+    paths.extend(lock(&worker.unreachable).iter().map(|(&peer, why)| Path {
+        peer: worker.job.hosts[peer].as_str().into(),
+        state: PathState::Unconnected,
+        detail: why.clone(),
+    }));
+
+    let snapshot = worker.progress.snapshot();
+    let awaited = snapshot.links.iter().filter(|link| link.sending || link.receiving);
+    let awaiting = awaited.map(|link| link.peer as u32).collect();
+    Report::Status { position: facts::position(&snapshot), awaiting, paths }
+}
+
+/// A single unanswered probe may just be on its way, and so shows nothing.
+fn path(sounding: &Sounding) -> Option<Path> {
+    let &Sounding { peer, unanswered, unacknowledged, quiet } = sounding;
+    let (state, detail) = match (unanswered, unacknowledged) {
+        (0 | 1, _) if quiet < SOUNDING_TIME => {
+            (PathState::Answers, format!("{peer} answers probes"))
+        }
+        (0 | 1, _) => return None,
+        (_, 0) => (PathState::Dead, format!("{peer} answered none of {unanswered} probes")),
+        _ => {
+            let segments = counted(unacknowledged as usize, "segment");
+            let detail =
+                format!("{peer} has not acknowledged {segments} after {unanswered} timeouts");
+            (PathState::Dead, detail)
+        }
+    };
+    Some(Path { peer: peer.to_string().into(), state, detail })
+}
