@@ -1,0 +1,126 @@
+//! Drives `bed.sh`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{env, io};
+
+use crate::running::{Ended, Running, eventually};
+
+const PATH: &str = "/run/bed/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const NAMESPACES: [&str; 7] =
+    ["--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"];
+const BASICS: [&str; 8] =
+    ["ip", "nft", "nsenter", "pgrep", "ssh", "sshd", "mpirun.openmpi", "mpiexec.mpich"];
+const SLURM: [&str; 4] = ["munged", "slurmctld", "slurmd", "srun"];
+
+/// One bed at a time, or one test's CPU hog would be another's finding.
+static TURN: Mutex<()> = Mutex::new(());
+
+pub(crate) struct Bed {
+    script: Child,
+    nodes: usize,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Bed {
+    pub(crate) fn new(nodes: usize) -> Option<Self> {
+        Self::start(nodes, "", &[])
+    }
+
+    pub(crate) fn with_slurm(nodes: usize) -> Option<Self> {
+        Self::start(nodes, "slurm", &SLURM)
+    }
+
+    fn start(nodes: usize, scheduler: &str, programs: &[&str]) -> Option<Self> {
+        let is_installed =
+            |program: &str| env::split_paths(PATH).any(|folder| folder.join(program).exists());
+        if let Some(missing) = BASICS.iter().chain(programs).find(|program| !is_installed(program))
+        {
+            return skip(&format!("{missing} is not installed; .ci/install-bed installs it"));
+        }
+        let tried =
+            command("unshare").args(NAMESPACES).args(["nft", "add table ip trial"]).output();
+        if !tried.is_ok_and(|tried| tried.status.success()) {
+            return skip("making namespaces takes root");
+        }
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut script = command("unshare")
+            .args(NAMESPACES)
+            .args(["bash", "-c", include_str!("bed.sh"), "bed.sh", env!("CARGO_BIN_EXE_ringmedic")])
+            .args([&nodes.to_string(), scheduler])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("unshare has just run");
+        let first = script.stdout.as_mut().and_then(|output| BufReader::new(output).lines().next());
+        let bed = Self { script, nodes, _turn: turn };
+        assert_eq!(first.and_then(Result::ok).as_deref(), Some("ready"), "the bed did not come up");
+        Some(bed)
+    }
+
+    /// Starts a shell command on `login`.
+    pub(crate) fn spawn(&self, script: &str) -> Running {
+        let pid = self.script.id();
+        let mut inside = command("nsenter");
+        inside.args([format!("--target={pid}"), format!("--pid=/proc/{pid}/ns/pid_for_children")]);
+        inside.args(["--net", "--uts", "--mount", "--wdns=/tmp", "bash", "-c", script]);
+        Running::start(inside, script)
+    }
+
+    pub(crate) fn run(&self, script: &str) -> Ended {
+        self.spawn(script).wait()
+    }
+
+    /// Runs a command that must succeed, and gives its output.
+    pub(crate) fn sh(&self, script: &str) -> String {
+        self.run(script).expect_status(0).stdout
+    }
+
+    /// Applies an nftables rule to what `host` receives.
+    pub(crate) fn filter(&self, host: &str, rule: &str) {
+        let chain =
+            "add table ip bed; add chain ip bed input { type filter hook input priority 0; }";
+        self.sh(&format!("on {host} nft '{chain}; add rule ip bed input {rule}'"));
+    }
+
+    /// The numbers of the nodes, shuffled. A failing test shows which were drawn.
+    pub(crate) fn draw<const N: usize>(&self) -> [usize; N] {
+        let mut numbers: Vec<usize> = (1..=self.nodes).collect();
+        fastrand::shuffle(&mut numbers);
+        println!("drew {:?}", &numbers[..N]);
+        std::array::from_fn(|index| numbers[index])
+    }
+
+    pub(crate) fn assert_nothing_is_left(&self) {
+        let left = || {
+            self.run("pgrep -a ringmedic; pgrep -a -x ssh; for host in $(ls /run/bed/hosts); do on $host find /tmp -name 'ringmedic.*'; done").stdout
+        };
+        assert!(eventually(|| left().is_empty()), "left behind:\n{}", left());
+    }
+}
+
+impl Drop for Bed {
+    fn drop(&mut self) {
+        // Closes its standard input first.
+        let _ = self.script.wait();
+    }
+}
+
+/// With nothing of our own environment, which may be that of a real Slurm job.
+fn command(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env_clear().env("PATH", PATH).env("HOME", "/run/bed/home");
+    command.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+    command
+}
+
+pub(crate) fn skip<T>(why: &str) -> Option<T> {
+    let required = env::var_os("RINGMEDIC_REQUIRE_BED").is_some_and(|value| value == "1");
+    assert!(!required, "RINGMEDIC_REQUIRE_BED=1, but {why}");
+    // Not through `eprintln!`, whose output the test harness hides.
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    let _ = writeln!(io::stderr(), "SKIPPED {test}: {why}");
+    None
+}

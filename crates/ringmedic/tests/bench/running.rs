@@ -1,0 +1,149 @@
+//! A command under test, while it runs and once it has ended.
+
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use serde_json::Value;
+
+/// Far longer than anything takes, even on a loaded machine. It only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    let started = Instant::now();
+    while !condition() {
+        if started.elapsed() > PATIENCE {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(20));
+    }
+    true
+}
+
+/// All that has come out of a pipe so far.
+struct Capture {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: thread::JoinHandle<()>,
+}
+
+impl Capture {
+    fn of(pipe: Option<impl Read + Send + 'static>) -> Self {
+        let (mut pipe, bytes) = (pipe.expect("it is piped"), Arc::<Mutex<Vec<u8>>>::default());
+        let shared = Arc::clone(&bytes);
+        let reader = thread::spawn(move || {
+            let mut buffer = [0; 4096];
+            while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+                shared.lock().expect("nothing panics with it").extend(&buffer[..length]);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().expect("nothing panics with it")).into_owned()
+    }
+}
+
+pub(crate) struct Running {
+    child: Child,
+    name: String,
+    stdout: Capture,
+    stderr: Capture,
+}
+
+impl Running {
+    pub(crate) fn start(mut command: Command, name: &str) -> Self {
+        let piped = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = piped.spawn().expect("the command starts");
+        let (stdout, stderr) = (Capture::of(child.stdout.take()), Capture::of(child.stderr.take()));
+        Self { child, name: name.to_owned(), stdout, stderr }
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Waits for a benchmark's first row, and gives the process id of each rank.
+    pub(crate) fn pids_once_under_way(&self) -> Vec<u32> {
+        let has_row = || self.stdout.text().lines().any(|line| line.starts_with(' '));
+        assert!(
+            eventually(|| has_row() || self.stdout.reader.is_finished()) && has_row(),
+            "{}",
+            self.so_far(None)
+        );
+        let after_pid =
+            |line: &str| line.split_once(" Pid ")?.1.split_whitespace().next()?.parse().ok();
+        self.stdout.text().lines().filter_map(after_pid).collect()
+    }
+
+    pub(crate) fn wait(mut self) -> Ended {
+        let mut status = None;
+        let ended = eventually(|| {
+            status = self.child.try_wait().expect("it is our child");
+            status.is_some() && self.stdout.reader.is_finished() && self.stderr.reader.is_finished()
+        });
+        let output = self.so_far(status.and_then(|status| status.code()));
+        assert!(ended, "it did not end: {output}");
+        output
+    }
+
+    fn so_far(&self, status: Option<i32>) -> Ended {
+        Ended {
+            name: self.name.clone(),
+            status,
+            stdout: self.stdout.text(),
+            stderr: self.stderr.text(),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub(crate) struct Ended {
+    name: String,
+    pub(crate) status: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub(crate) fn expect_status(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{self}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_error(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "no `{words}` from {self}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn report(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
+    }
+
+    /// The report's first finding, which must be a cause under this rule.
+    #[track_caller]
+    pub(crate) fn cause(&self, rule: &str) -> Value {
+        let first = self.report()["findings"][0].clone();
+        assert!(first["rule"] == rule && first["role"] == "cause", "no {rule} from {self}");
+        first
+    }
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, status, stdout, stderr } = self;
+        let tail = &stdout[stdout.floor_char_boundary(stdout.len().saturating_sub(12_000))..];
+        write!(f, "`{name}`, status {status:?}\n--- stdout\n{tail}\n--- stderr\n{stderr}")
+    }
+}
