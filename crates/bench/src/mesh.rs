@@ -15,7 +15,7 @@ use crate::{Control, Error, Progress};
 
 /// How long to retry before sleeping. Waking from `poll` costs several times a small message's
 /// latency, while spinning for long starves a peer that shares the core.
-const SPIN: Duration = Duration::from_micros(150);
+const SPIN: Duration = Duration::from_micros(100);
 /// How often a sleeper looks whether the run was cancelled.
 const NAP: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 

@@ -28,7 +28,11 @@ impl Plan {
     pub(crate) fn new(options: &Options, group: &Group, offers: &[Offer]) -> Result<Self, Error> {
         let mut notes = Vec::new();
         let mut sizes = options.sizes;
-        let fits = offers.iter().map(|offer| offer.max_bytes).min().unwrap_or(0);
+        let widest_shift = options.unalign * size_of::<u64>();
+        let room = offers.iter().map(|offer| offer.max_bytes).min().unwrap_or(0);
+        let too_far =
+            || Error::Usage(format!("-u {}: there is not that much memory", options.unalign));
+        let fits = room.checked_sub(widest_shift).ok_or_else(too_far)?;
         if sizes.max > fits {
             sizes = Sizes { min: sizes.min.min(fits), max: fits, ..sizes };
             notes.push(format!("Reducing maxBytes to {fits} due to memory limitation"));
@@ -53,7 +57,6 @@ impl Plan {
                 series.clear();
             }
         }
-        let widest_shift = options.unalign * size_of::<u64>();
         Ok(Self { sizes, series, buffer_len: sizes.max.max(AUDIT_BYTES) + widest_shift, notes })
     }
 }

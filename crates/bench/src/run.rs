@@ -68,7 +68,7 @@ impl Job<'_> {
             // The other threads may be waiting for a rank that will now never come.
             summary.inspect_err(|_| self.progress.cancel())
         };
-        let outcomes = std::thread::scope(|scope| {
+        let (mine, others) = std::thread::scope(|scope| {
             let (first, rest) = backends.split_at_mut(1);
             let threads: Vec<_> = (rest.iter_mut().zip(1..))
                 .map(|(backend, thread)| {
@@ -79,7 +79,6 @@ impl Job<'_> {
             let mine = sweep(&mut first[0], Team::Leader(leader), 0);
             (mine, threads.into_iter().map(nccl::join).collect::<Vec<_>>())
         });
-        let (mine, others) = outcomes;
         let cause = others.into_iter().filter_map(Result::err).find(|e| *e != Error::Cancelled);
         let summary = cause.map_or(mine, Err)?;
         self.progress.enter(Phase::Teardown, None);

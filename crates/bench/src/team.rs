@@ -124,3 +124,41 @@ fn decode<T: DeserializeOwned>(gathered: &Gathered) -> Result<Vec<T>, Error> {
     }
     Ok(values)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{direct, job};
+
+    /// Runs `work` on three threads in each of two processes, telling each its rank.
+    fn team<T: Send>(work: impl Fn(Team<'_>, usize) -> T + Copy + Send + Sync) -> Vec<T> {
+        let process = |mut control: crate::testing::Loopback| {
+            let (first_rank, progress) = (3 * control.process(), Progress::default());
+            let mesh = Mesh::new(control.process(), 2, &progress);
+            let mut leader = Leader::new(&mut control, &mesh, &progress);
+            leader.connect(&[]).unwrap();
+            std::thread::scope(|scope| {
+                let others = [1, 2].map(|thread| {
+                    let follower = leader.add_follower();
+                    scope.spawn(move || work(Team::Follower(follower), first_rank + thread))
+                });
+                let mut results = vec![work(Team::Leader(leader), first_rank)];
+                results.extend(others.map(|thread| thread.join().unwrap()));
+                results
+            })
+        };
+        job(2, direct, process).into_iter().flatten().collect()
+    }
+
+    #[test]
+    fn every_thread_gathers_in_rank_order() {
+        let gathered = team(|mut team, rank| team.barrier().and_then(|()| team.gather(&rank)));
+        assert_eq!(gathered, vec![Ok(vec![0, 1, 2, 3, 4, 5]); 6]);
+    }
+
+    #[test]
+    fn a_thread_that_leaves_strands_nobody() {
+        let failed = team(|mut team, rank| rank == 4 || team.barrier().is_err());
+        assert_eq!(failed, [true; 6]);
+    }
+}

@@ -64,7 +64,7 @@ fn modes(options: &Options) -> Vec<String> {
     let modes = [
         blocking.map(|how| format!("Blocking Enabled: {how}")),
         options.per_iteration.then(|| {
-            format!("Per-Iteration Report: the slowest process's times, less the first {skipped}")
+            format!("Per-Iteration Report: i_* follow the slowest process; {skipped} skipped")
         }),
         options
             .parallel_init

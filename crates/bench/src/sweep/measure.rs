@@ -13,6 +13,8 @@ use crate::{Average, Cell, Error, Event, Measurement};
 
 /// A soak stops about this often to check values and to agree on whether to go on.
 const BATCH: Duration = Duration::from_millis(500);
+/// With `-I 1` every process hears every time of every other, so a batch is kept short.
+const MOST_SHARED_TIMES: u64 = 2000;
 
 /// One thread's account of a batch of iterations.
 #[derive(Serialize, Deserialize)]
@@ -87,7 +89,8 @@ impl Sweep<'_, '_> {
         let left = deadline.checked_sub(first.sweep_time)?;
         // The time per iteration is overstated, as it includes the checks, but less so each time.
         let growth = left.min(BATCH).div_duration_f64(first.batch_time).min(100.0);
-        Some(((last_batch as f64 * growth) as u64).max(options.iterations as u64))
+        let most = if options.per_iteration { MOST_SHARED_TIMES } else { u64::MAX };
+        Some(((last_batch as f64 * growth) as u64).min(most).max(options.iterations as u64))
     }
 }
 

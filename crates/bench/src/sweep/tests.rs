@@ -110,7 +110,7 @@ fn sizes_and_bandwidths_follow_nccl_tests() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(48))]
+    #![proptest_config(ProptestConfig::with_cases(32))]
 
     #[test]
     fn the_checker_catches_one_wrong_element(

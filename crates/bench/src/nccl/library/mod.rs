@@ -1,15 +1,16 @@
 //! libnccl, from 2.10 on.
 
-use std::cell::Cell;
+mod communicator;
+
 use std::ffi::{c_char, c_int, c_uint};
 use std::path::{Path, PathBuf};
 
+pub(super) use communicator::{Communicator, Registered};
+
+use self::communicator::Pending;
 use super::find;
 use super::foreign::{Address, Handle, call, functions, string};
-use crate::collective::{Builtin, Call};
-use crate::data::mulsum_scalar;
-use crate::operation::Operation;
-use crate::{DataType, Error, Op};
+use crate::Error;
 
 functions! {
     struct Functions {
@@ -55,8 +56,6 @@ pub(super) mod since {
     pub(super) const NVLINK_SCHEDULING: u32 = 22800;
 }
 
-const SCALAR_ON_HOST: c_int = 1;
-const WINDOW_SYMMETRIC: c_int = 1;
 const UNSET: c_int = c_int::MIN;
 
 /// What the ranks of one communicator share in order to find each other.
@@ -205,174 +204,5 @@ impl Library {
             None => format!("version {} does not have it", self.version),
         };
         Err(Error::Nccl { call: call.into(), cause })
-    }
-}
-
-/// A handle that NCCL fills in by the end of the current group.
-pub(super) struct Pending(&'static Cell<Handle>);
-
-impl Pending {
-    /// Leaked, since after an error the group stays open and NCCL keeps the pointer.
-    fn new() -> Self {
-        Self(Box::leak(Box::default()))
-    }
-
-    fn place(&self) -> *mut Handle {
-        self.0.as_ptr()
-    }
-}
-
-/// One rank of a communicator, and the stream on which it works.
-pub(super) struct Communicator<'a> {
-    library: &'a Library,
-    handle: Handle,
-    stream: Handle,
-}
-
-/// A buffer that a communicator has been told of.
-pub(super) struct Registered {
-    handle: Handle,
-    symmetric: bool,
-}
-
-impl Registered {
-    pub(super) fn new(pending: Pending, symmetric: bool) -> Self {
-        Self { handle: pending.0.get(), symmetric }
-    }
-}
-
-impl<'a> Communicator<'a> {
-    /// Call it once the group in which the rank joined has ended.
-    pub(super) fn new(library: &'a Library, joined: Pending, stream: Handle) -> Self {
-        Self { library, handle: joined.0.get(), stream }
-    }
-
-    pub(super) fn register(
-        &self,
-        buffer: Address,
-        bytes: usize,
-        symmetric: bool,
-    ) -> Result<Pending, Error> {
-        let (Self { library, handle: comm, .. }, handle) = (self, Pending::new());
-        // SAFETY: the communicator is alive, and `handle` outlives any group.
-        unsafe {
-            if symmetric {
-                call!(
-                    library,
-                    ncclCommWindowRegister(*comm, buffer, bytes, handle.place(), WINDOW_SYMMETRIC)
-                )?;
-            } else {
-                call!(library, ncclCommRegister(*comm, buffer, bytes, handle.place()))?;
-            }
-        }
-        Ok(handle)
-    }
-
-    /// Queues an operation as one call. An exchange must have a built-in form.
-    pub(super) fn collective(
-        &self,
-        operation: &Operation,
-        from: Address,
-        to: Address,
-    ) -> Result<(), Error> {
-        let Self { library, handle: comm, stream } = *self;
-        let (count, ty, root) =
-            (operation.count, operation.datatype as c_int, operation.root as c_int);
-        let mut op = operation.op.map_or(0, |op| op as c_int);
-        let scaled = operation.op == Some(Op::Mulsum);
-        // SAFETY: the communicator is alive, the scalar is copied at once, and all other pointers
-        // are to device memory.
-        unsafe {
-            if scaled {
-                let scalar = mulsum_scalar(operation.datatype, operation.rank);
-                call!(
-                    library,
-                    ncclRedOpCreatePreMulSum(&mut op, &scalar, ty, SCALAR_ON_HOST, comm)
-                )?;
-            }
-            match &operation.call {
-                Call::AllReduce => {
-                    call!(library, ncclAllReduce(from, to, count, ty, op, comm, stream))
-                }
-                Call::AllGather => call!(library, ncclAllGather(from, to, count, ty, comm, stream)),
-                Call::ReduceScatter => {
-                    call!(library, ncclReduceScatter(from, to, count, ty, op, comm, stream))
-                }
-                Call::Broadcast => {
-                    call!(library, ncclBroadcast(from, to, count, ty, root, comm, stream))
-                }
-                Call::Reduce => {
-                    call!(library, ncclReduce(from, to, count, ty, op, root, comm, stream))
-                }
-                Call::Exchange(exchange) => match exchange.builtin {
-                    Some(Builtin::Alltoall) => {
-                        call!(library, ncclAlltoAll(from, to, count, ty, comm, stream))
-                    }
-                    Some(Builtin::Gather) => {
-                        call!(library, ncclGather(from, to, count, ty, root, comm, stream))
-                    }
-                    Some(Builtin::Scatter) => {
-                        call!(library, ncclScatter(from, to, count, ty, root, comm, stream))
-                    }
-                    None => {
-                        Err(Error::Internal("NCCL has no single call for this exchange".into()))
-                    }
-                },
-            }?;
-            if scaled {
-                call!(library, ncclRedOpDestroy(op, comm))?;
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn send(
-        &self,
-        from: Address,
-        count: usize,
-        datatype: DataType,
-        peer: usize,
-    ) -> Result<(), Error> {
-        let Self { library, handle, stream } = *self;
-        // SAFETY: the communicator is alive, and the buffer is device memory.
-        unsafe {
-            call!(library, ncclSend(from, count, datatype as c_int, peer as c_int, handle, stream))
-        }
-    }
-
-    pub(super) fn receive(
-        &self,
-        to: Address,
-        count: usize,
-        datatype: DataType,
-        peer: usize,
-    ) -> Result<(), Error> {
-        let Self { library, handle, stream } = *self;
-        // SAFETY: the communicator is alive, and the buffer is device memory.
-        unsafe {
-            call!(library, ncclRecv(to, count, datatype as c_int, peer as c_int, handle, stream))
-        }
-    }
-
-    /// Fails if queued work has, as when a peer closes its connection.
-    pub(super) fn check_health(&self) -> Result<(), Error> {
-        let mut status = 0;
-        // SAFETY: the communicator is alive, and it writes one int.
-        unsafe { call!(self.library, ncclCommGetAsyncError(self.handle, &mut status)) }?;
-        self.library.check("a queued operation", Some(status))
-    }
-
-    pub(super) fn destroy(self, buffers: Vec<Registered>) -> Result<(), Error> {
-        // SAFETY: every handle is consumed, so none is used again.
-        unsafe {
-            for Registered { handle, symmetric } in buffers {
-                if symmetric {
-                    call!(self.library, ncclCommWindowDeregister(self.handle, handle))?;
-                } else {
-                    call!(self.library, ncclCommDeregister(self.handle, handle))?;
-                }
-            }
-            call!(self.library, ncclCommDestroy(self.handle))
-        }
     }
 }
