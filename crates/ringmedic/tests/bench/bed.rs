@@ -1,9 +1,10 @@
 //! Drives `bed.sh`.
 
+use std::any::Any;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{PoisonError, RwLock};
 use std::{env, io};
 
 use crate::running::{Ended, Running, eventually};
@@ -15,25 +16,38 @@ const BASICS: [&str; 8] =
     ["ip", "nft", "nsenter", "pgrep", "ssh", "sshd", "mpirun.openmpi", "mpiexec.mpich"];
 const SLURM: [&str; 4] = ["munged", "slurmctld", "slurmd", "srun"];
 
-/// One bed at a time, or one test's CPU hog would be another's finding.
-static TURN: Mutex<()> = Mutex::new(());
+/// Beds share the machine, but for one in which spikes are judged: the others would add to them.
+static TURN: RwLock<()> = RwLock::new(());
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Plain,
+    Quiet,
+    Slurm,
+}
 
 pub(crate) struct Bed {
     script: Child,
     nodes: usize,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Box<dyn Any>,
 }
 
 impl Bed {
     pub(crate) fn new(nodes: usize) -> Option<Self> {
-        Self::start(nodes, "", &[])
+        Self::start(nodes, Kind::Plain)
+    }
+
+    pub(crate) fn quiet(nodes: usize) -> Option<Self> {
+        Self::start(nodes, Kind::Quiet)
     }
 
     pub(crate) fn with_slurm(nodes: usize) -> Option<Self> {
-        Self::start(nodes, "slurm", &SLURM)
+        Self::start(nodes, Kind::Slurm)
     }
 
-    fn start(nodes: usize, scheduler: &str, programs: &[&str]) -> Option<Self> {
+    fn start(nodes: usize, kind: Kind) -> Option<Self> {
+        let (scheduler, programs) =
+            if kind == Kind::Slurm { ("slurm", &SLURM[..]) } else { ("", &[][..]) };
         let is_installed =
             |program: &str| env::split_paths(PATH).any(|folder| folder.join(program).exists());
         if let Some(missing) = BASICS.iter().chain(programs).find(|program| !is_installed(program))
@@ -45,7 +59,10 @@ impl Bed {
         if !tried.is_ok_and(|tried| tried.status.success()) {
             return skip("making namespaces takes root");
         }
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn: Box<dyn Any> = match kind {
+            Kind::Quiet => Box::new(TURN.write().unwrap_or_else(PoisonError::into_inner)),
+            _ => Box::new(TURN.read().unwrap_or_else(PoisonError::into_inner)),
+        };
         let mut script = command("unshare")
             .args(NAMESPACES)
             .args(["bash", "-c", include_str!("bed.sh"), "bed.sh", env!("CARGO_BIN_EXE_ringmedic")])
@@ -94,9 +111,9 @@ impl Bed {
     }
 
     pub(crate) fn assert_nothing_is_left(&self) {
-        let left = || {
-            self.run("pgrep -a ringmedic; pgrep -a -x ssh; for host in $(ls /run/bed/hosts); do on $host find /tmp -name 'ringmedic.*'; done").stdout
-        };
+        const SEARCH: &str = "pgrep -a ringmedic; pgrep -a -x ssh
+            for host in $(ls /run/bed/hosts); do on $host find /tmp -name 'ringmedic.*'; done";
+        let left = || self.run(SEARCH).stdout;
         assert!(eventually(|| left().is_empty()), "left behind:\n{}", left());
     }
 }

@@ -86,6 +86,7 @@ SlurmdSpoolDir=/tmp/slurmd
 SlurmdPidFile=/tmp/slurmd.pid
 SlurmdParameters=config_overrides
 ProctrackType=proctrack/linuxproc
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 NodeName=node[1-$nodes] CPUs=4

@@ -57,11 +57,12 @@ fn all_pairs() -> String {
 
 #[test]
 fn packet_loss() {
-    let Some(bed) = Bed::new(4) else { return };
+    let Some(bed) = Bed::quiet(4) else { return };
     let [victim] = bed.draw();
     // In bursts, since the next packet of a collective gets a single drop repaired at once.
     let host = format!("node{victim}");
-    bed.sh(&format!("on {host} nft 'add table ip bed; add set ip bed dark {{ type ipv4_addr; flags dynamic; timeout 50ms; }}'"));
+    let dark = "add set ip bed dark { type ipv4_addr; flags dynamic; timeout 50ms; }";
+    bed.sh(&format!("on {host} nft 'add table ip bed; {dark}'"));
     bed.filter(&host, &format!("{DATA} numgen random mod 100 < 3 add @dark {{ ip saddr }}"));
     bed.filter(&host, "ip saddr @dark drop");
     let running = bed
@@ -72,7 +73,7 @@ fn packet_loss() {
 
 #[test]
 fn a_cpu_hog() {
-    let Some(bed) = Bed::new(4) else { return };
+    let Some(bed) = Bed::quiet(4) else { return };
     let cores = bed.sh("taskset -cp $$");
     let mut cores = cores.rsplit([' ', ',', '-']).map_while(|core| core.trim().parse::<u32>().ok());
     let Some((first, last)) = cores.next().zip(cores.next()) else {
@@ -96,7 +97,7 @@ fn a_cpu_hog() {
 
 #[test]
 fn a_rank_that_is_stopped_for_a_while() {
-    let Some(bed) = Bed::new(4) else { return };
+    let Some(bed) = Bed::quiet(4) else { return };
     let [victim] = bed.draw();
     let running = bed.spawn(&soak(5));
     let pid = running.pids_once_under_way()[victim - 1];

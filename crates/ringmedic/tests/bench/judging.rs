@@ -46,7 +46,8 @@ fn gist(report: &Report) -> String {
 /// `count` iterations in which all ranks lose `lost_ms`, and `witness` says what each rank saw.
 fn spikes(count: u64, lost_ms: u64, witness: impl Fn(u64, u64) -> Option<Value>) -> Report {
     let spike = |(number, rank): (u64, u64)| {
-        let spike = json!({"record": "spike", "rank": rank, "cell": 0, "size": 8, "at_us": 400_000 * number,
+        let spike = json!({"record": "spike", "rank": rank, "cell": 0, "size": 8,
+            "at_us": 400_000 * number,
             // The last rank had finished the iteration, and is held up in its next.
             "iteration": 10 * number + rank / 3, "elapsed_us": 750 + 1000 * lost_ms,
             "usual_us": 750, "run_delay_us": 0, "sample": {}});
@@ -137,7 +138,10 @@ fn position(phase: &str, in_control: bool) -> Value {
 }
 
 fn cuda_fails_on(processes: &[u32], message: &str) -> Report {
-    let failure = |process| json!({"record": "failure", "process": process, "kind": "cuda", "message": message, "position": position("set-up", false)});
+    let failure = |process| {
+        json!({"record": "failure", "process": process, "kind": "cuda",
+               "message": message, "position": position("set-up", false)})
+    };
     judged(processes.iter().map(failure), json!({"how": "broken"}))
 }
 
@@ -157,7 +161,8 @@ fn only_broken_hardware_gets_a_host_excluded_for_cuda() {
 /// Every rank answers, with what `more` gives for it.
 fn stalled(more: impl Fn(u32) -> Value) -> Report {
     let status = |process| {
-        let status = json!({"record": "status", "process": process, "state": "responsive", "position": position("timing", false), "awaiting": [], "paths": []});
+        let status = json!({"record": "status", "process": process, "state": "responsive",
+            "position": position("timing", false), "awaiting": [], "paths": []});
         with(status, more(process))
     };
     judged((0..4).map(status), json!({"how": "stalled", "seconds": 60}))
@@ -189,7 +194,10 @@ fn a_link_that_passes_only_probes_points_to_the_mtu() {
 
 #[test]
 fn ranks_that_the_launcher_ends_after_a_death_are_not_blamed() {
-    let death = |(process, signal)| json!({"record": "death", "process": process, "how": "", "signal": signal, "witnessed": true, "position": position("timing", false)});
+    let death = |(process, signal)| {
+        json!({"record": "death", "process": process, "how": "", "signal": signal,
+               "witnessed": true, "position": position("timing", false)})
+    };
     let found = judged([(0, "SIGTERM"), (2, "SIGKILL")].map(death), json!({"how": "broken"}));
     assert_eq!(gist(&found), "bench-rank-died faulty [c] []");
     let found =
@@ -200,7 +208,8 @@ fn ranks_that_the_launcher_ends_after_a_death_are_not_blamed() {
 #[test]
 fn holding_wrong_values_convicts_nobody_but_the_audit_can() {
     let audited = |pairs: &[(u32, u32)]| {
-        let wrong = json!({"record": "wrong", "rank": 0, "case": {"size": 8, "count": 2, "type": "float"},
+        let wrong = json!({"record": "wrong", "rank": 0,
+            "case": {"size": 8, "count": 2, "type": "float"},
             "in_place": false, "count": 1, "span": [0, 0], "examples": [], "planted": false});
         let damaged = Vec::from_iter(
             pairs.iter().map(|(from, to)| json!({"from": from, "to": to, "rounds": 1})),

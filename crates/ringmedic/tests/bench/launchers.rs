@@ -1,6 +1,6 @@
 //! It starts anywhere, and leaves nothing behind.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::bed::Bed;
 use crate::running::{Ended, eventually};
@@ -22,6 +22,13 @@ fn assert_ran(ended: Ended, hosts: &[&str], ranks: u32) -> Ended {
     assert_eq!(
         (&report["job"]["hosts"], &report["job"]["ranks"]),
         (&json!(hosts), &json!(ranks)),
+        "{ended}"
+    );
+    // A busy machine has jitter of its own, but that is all, and no reason to drain a host.
+    let is_harmless =
+        |finding: &Value| finding["family"] == "jitter" && finding["action"] != "exclude";
+    assert!(
+        report["findings"].as_array().is_some_and(|all| all.iter().all(is_harmless)),
         "{ended}"
     );
     let rows = report["benchmarks"][0]["rows"].as_array().expect("it has rows");
@@ -54,7 +61,8 @@ fn over_ssh_it_copies_itself_to_hosts_that_lack_it() {
 #[test]
 fn rsh_needs_no_route_back_and_settings_reach_every_rank() {
     let Some(bed) = Bed::new(3) else { return };
-    bed.sh(r#"printf '#!/bin/sh\necho Welcome\nexec on "$1" env -i /bin/sh -c "$2"\n' >rsh; chmod +x rsh"#);
+    bed.sh(r#"printf '#!/bin/sh\necho Welcome\nexec on "$1" env -i /bin/sh -c "$2"\n' >rsh"#);
+    bed.sh("chmod +x rsh");
     bed.sh("printf 'node1 slots=2\nnode2\nnode3\n' >hosts; ip address flush dev switch");
     let bench = format!("{BENCH} --rsh ./rsh --hostfile hosts --remote-bin /run/bed/bin/ringmedic");
     assert_ran(bed.run(&bench), THREE, 4);
@@ -109,7 +117,8 @@ fn under_mpich() {
 fn through_either_mpirun() {
     let Some(bed) = Bed::new(3) else { return };
     for mpirun in ["mpirun.openmpi", "mpiexec.mpich"] {
-        bed.sh(&format!(r#"printf '#!/bin/sh\nexec {mpirun} "$@"\n' >/run/bed/bin/mpirun; chmod +x /run/bed/bin/mpirun"#));
+        bed.sh(&format!(r#"printf '#!/bin/sh\nexec {mpirun} "$@"\n' >/run/bed/bin/mpirun"#));
+        bed.sh("chmod +x /run/bed/bin/mpirun");
         // From one of the hosts, which Open MPI would rank first. Each rank shows where it runs.
         let running =
             bed.spawn(&format!("on node2 {ENDLESS} --launcher mpirun --hosts node3,node2,node1"));
@@ -138,7 +147,7 @@ fn under_srun() {
     }
 
     // The homes are not shared, so this is a secret that only one host has.
-    bed.sh("on node2 sh -c 'umask 077; mkdir -p ~/.config/ringmedic; echo mine >~/.config/ringmedic/secret'");
+    bed.sh("echo mine | on node2 install -D -m 600 /dev/stdin ~/.config/ringmedic/secret");
     let ended = bed.run(&format!("srun -N3 {BENCH} -T 4")).expect_error("holds another secret");
     assert_eq!(ended.cause("bench-never-arrived")["blame"]["hosts"], json!(["node2"]));
 }

@@ -194,6 +194,7 @@ fn bad_usage_is_status_255_and_names_the_cause() {
     let desk = Desk::new();
     for (flags, words) in [
         ("--np 0", "--np"),
+        ("--np 60000", "processes on a host"),
         ("--frobnicate", "--frobnicate"),
         ("--hosts=-oProxyCommand=x", "not a plain host name"),
         ("--hostfile missing", "cannot read missing"),
