@@ -11,7 +11,8 @@ use ringmedic_model::text::{is_plain_host, printable};
 
 use crate::error::{Error, Result};
 
-const MAX_SLOTS: usize = 4096;
+/// The most processes that one host is asked to run.
+pub const MAX_SLOTS: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {

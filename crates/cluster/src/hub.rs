@@ -39,6 +39,8 @@ impl Hello {
 
 #[derive(Debug)]
 pub enum Event<T> {
+    /// A launch has come a step further: a login, say, or a piece of the copy.
+    Advanced,
     Joined {
         seat: usize,
         hello: Hello,
@@ -198,6 +200,10 @@ pub(crate) struct Reception<T> {
 impl<T: DeserializeOwned> Reception<T> {
     pub(crate) fn not_started(&self, seat: Option<usize>, why: String) {
         self.announce(Event::NotStarted { seat, why });
+    }
+
+    pub(crate) fn advanced(&self) {
+        self.announce(Event::Advanced);
     }
 
     /// Serves one agent until its channel closes.

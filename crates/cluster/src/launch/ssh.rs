@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::Remote;
 use super::piped::{Piped, Prelude, Refusal};
 use crate::error::{Context, Result};
+use crate::hub::Reception;
 use crate::{Hub, Secret, process};
 
 const BOOTSTRAP: &str = include_str!("bootstrap.sh");
@@ -54,7 +55,11 @@ pub(super) fn start<T: DeserializeOwned + Send + 'static>(
             if session.seat >= FAN_OUT {
                 let _ = turns.recv();
             }
-            let courier = Courier { binary: Arc::clone(&binary), finished: finished.clone() };
+            let courier = Courier {
+                reception: Arc::clone(&reception),
+                binary: Arc::clone(&binary),
+                finished: finished.clone(),
+            };
             let (reception, children) = (Arc::clone(&reception), Arc::clone(&children));
             thread::spawn(move || session.serve(&reception, &children, courier));
         }
@@ -79,12 +84,13 @@ fn bootstrap(path: &Path, binary: &[u8]) -> String {
 }
 
 /// Delivers the binary on request, and gives the next host its turn once it is dropped.
-struct Courier {
+struct Courier<T> {
+    reception: Arc<Reception<T>>,
     binary: Arc<Vec<u8>>,
     finished: mpsc::Sender<()>,
 }
 
-impl Prelude for Courier {
+impl<T: DeserializeOwned> Prelude for Courier<T> {
     fn hear(&mut self, line: &str, input: &mut ChildStdin) -> std::result::Result<(), Refusal> {
         let Some((_, theirs)) = line.split_once(SEND_THE_BINARY) else { return Ok(()) };
         let ours = format!("Linux {}", rustix::system::uname().machine().to_string_lossy());
@@ -95,12 +101,15 @@ impl Prelude for Courier {
             ));
         }
         // Should this fail, the session's last words say why.
-        let _ = input.write_all(&self.binary);
+        let _ = self.binary.chunks(1 << 18).try_for_each(|piece| {
+            self.reception.advanced();
+            input.write_all(piece)
+        });
         Ok(())
     }
 }
 
-impl Drop for Courier {
+impl<T> Drop for Courier<T> {
     fn drop(&mut self) {
         let _ = self.finished.send(());
     }

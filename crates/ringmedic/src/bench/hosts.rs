@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use ringmedic_bench::{BackendChoice, Options, has_gpu};
-use ringmedic_cluster::hosts::{self, Host};
+use ringmedic_cluster::hosts::{self, Host, MAX_SLOTS};
 use ringmedic_cluster::join::Member;
 use ringmedic_cluster::launch::{Launcher, Remote};
 use ringmedic_run::{Error, Processes};
@@ -75,6 +75,11 @@ impl HostArgs {
             },
         };
         let np = self.np.map(|np| usize::from(np.get()));
+        if np > Some(MAX_SLOTS * hosts.as_ref().map_or(1, Vec::len)) {
+            return Err(Error::Usage(format!(
+                "--np asks for over {MAX_SLOTS} processes on a host"
+            )));
+        }
         let Some(hosts) = hosts else {
             let on_tcp = options.backend == BackendChoice::Tcp
                 || (options.backend == BackendChoice::Auto && !has_gpu());

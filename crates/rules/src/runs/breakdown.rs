@@ -1,5 +1,7 @@
 //! Runs in which a process died, or reported an error.
 
+use std::collections::BTreeSet;
+
 use ringmedic_model::runs::{Death, Failure, FailureKind, Noted, Phase, Run};
 use ringmedic_model::text::{capitalised, printable};
 use ringmedic_model::{Action, Confidence, Evidence, Family, Standing};
@@ -14,20 +16,20 @@ const RANK_DIED: Rule = Rule {
     id: "bench-rank-died",
     family: Family::PeerLost,
     title: "A rank of the benchmark died",
-    explanation: "Each rank is the child of an agent, which sees how it ends. When the agent itself \
-        is lost, its ranks go with it, and the finding is only likely: its connection may be what \
-        broke. Ranks that a launcher then asks to stop are not blamed, nor is anybody when ranks \
-        died on every host.",
+    explanation: "Each rank is the child of an agent, which sees how it ends. When the agent \
+        itself is lost, its ranks go with it, and the finding is only likely: its connection may \
+        be what broke. Ranks that a launcher then asks to stop are not blamed, nor is anybody when \
+        ranks died on every host.",
 };
 
 const CUDA_FAILED: Rule = Rule {
     id: "bench-cuda-failed",
     family: Family::Gpu,
     title: "CUDA would not start, or failed during the benchmark",
-    explanation: "A call to the CUDA driver failed. After a failure in set-up the coordinator waits \
-        for the other ranks to get as far, and blames a host only if some did. It is to be \
-        excluded only for an error that hardware causes, such as an uncorrectable ECC error; a \
-        GPU that is busy, full or hidden is no reason to drain a node.",
+    explanation: "A call to the CUDA driver failed. After a failure in set-up the coordinator \
+        waits for the other ranks to get as far, and blames a host only if some did. It is to be \
+        excluded only for an error that hardware causes, such as an uncorrectable ECC error; a GPU \
+        that is busy, full or hidden is no reason to drain a node.",
 };
 
 const NCCL_FAILED: Rule = Rule {
@@ -68,9 +70,10 @@ const OWN_FAILURE: Rule = Rule {
 const HARDWARE_ERRORS: [&str; 3] = ["ECC_UNCORRECTABLE", "NVLINK_UNCORRECTABLE", "CONTAINED"];
 
 type Failures<'a> = [&'a Noted<Failure>];
+type Judge = fn(&Run, &Failures) -> Candidate;
 
 pub(super) fn judge(run: &Run) -> Vec<Candidate> {
-    let judges: [(_, fn(&Run, &Failures) -> Candidate); 5] = [
+    let judges: [(_, Judge); 5] = [
         (FailureKind::Cuda, cuda_failed),
         (FailureKind::Nccl, nccl_failed),
         (FailureKind::Interface, no_interface),
@@ -180,7 +183,11 @@ fn no_interface(run: &Run, failures: &Failures) -> Candidate {
 }
 
 fn peer_lost(run: &Run, failures: &Failures) -> Candidate {
-    let first = failures[0];
+    // Those who lost a rank that had itself only lost another are further down the chain.
+    let losers: BTreeSet<u32> = failures.iter().map(|failure| failure.process).collect();
+    let is_nearest =
+        |failure: &&&Noted<Failure>| failure.peer.is_some_and(|peer| !losers.contains(&peer));
+    let first = failures.iter().find(is_nearest).unwrap_or(&failures[0]);
     let (one, other) = (Party::new(run, [first.process]), Party::new(run, first.peer));
     let when = during(&first.position);
     let summary =

@@ -26,10 +26,10 @@ const HOST_CUT_OFF: Rule = Rule {
     id: "bench-host-cut-off",
     family: Family::PeerLost,
     title: "A host stopped answering all its peers",
-    explanation: "When a run stalls, every rank probes its own TCP connections, which a live kernel \
-        answers even for a frozen process. This host is unreachable for two peers or more, and \
-        reachable for none. If it never could be connected to, its firewall or its interfaces are \
-        the likelier cause, and it is not to be excluded.",
+    explanation: "When a run stalls, every rank probes its own TCP connections, which a live \
+        kernel answers even for a frozen process. This host is unreachable for two peers or more, \
+        and reachable for none. If it never could be connected to, its firewall or its interfaces \
+        are the likelier cause, and it is not to be excluded.",
 };
 
 const DEAD_LINK: Rule = Rule {
@@ -46,9 +46,9 @@ const RANK_STUCK: Rule = Rule {
     id: "bench-rank-stuck",
     family: Family::Gpu,
     title: "A rank never got through set-up",
-    explanation: "Most ranks had opened their GPUs and were waiting at the coordinator, while these \
-        were alive but still inside the CUDA driver or the loading of NCCL. A sick GPU does that, \
-        and so does a file system that hangs.",
+    explanation: "Most ranks had opened their GPUs and were waiting at the coordinator, while \
+        these were alive but still inside the CUDA driver or the loading of NCCL. A sick GPU does \
+        that, and so does a file system that hangs.",
 };
 
 const HANG: Rule = Rule {
@@ -161,7 +161,10 @@ impl Hang<'_> {
                 .blame(party.blame())
                 .evidence(&self.quote(frozen))
                 .confirm(format!("ssh {host} 'uptime; dmesg -T | tail -50'"))
-                .fix(Action::Retry, "Find out what held it: a debugger, a frozen cgroup, swapping or a hung driver."),
+                .fix(
+                    Action::Retry,
+                    "Look for a debugger, a frozen cgroup, swapping or a hung driver.",
+                ),
         )
     }
 
@@ -252,8 +255,8 @@ impl Hang<'_> {
             .suspects(hostlist::sorted(behind.hosts().into_iter().filter(|_| is_minority)))
             .fix(
                 Action::Collect,
-                "Run again with NCCL_DEBUG=INFO for `ringmedic diagnose`, and with `--backend tcp` to \
-                 leave out the GPUs and RDMA.",
+                "Run again with NCCL_DEBUG=INFO for `ringmedic diagnose`, and with `--backend tcp` \
+                 to leave out the GPUs and RDMA.",
             )
     }
 
@@ -270,7 +273,7 @@ impl Hang<'_> {
                     format!("{who} is in operation {} {when}; {kernel}", status.position.operations)
                 }
                 State::Responsive => format!("{who} waits for {awaited} {when}"),
-                _ => format!("{who} does not answer, and last reported {when}; {kernel}"),
+                _ => format!("{who} does not answer; {kernel}"),
             };
             self.run.evidence(status.line, &text)
         };

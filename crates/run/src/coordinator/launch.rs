@@ -67,6 +67,10 @@ fn wait(hub: &mut Hub<Up>, watchdog: &mut Watchdog, arrivals: &mut [Arrival]) ->
                 arrivals[seat] = Arrival::Present(hello);
                 continue;
             }
+            Some(Event::Advanced) => {
+                watchdog.feed();
+                continue;
+            }
             Some(Event::Interrupted { signal }) => return Some(Stop::Interrupted(signal)),
             Some(Event::NotStarted { seat, why }) => (seat, why),
             Some(Event::Lost { seat, why }) => (Some(seat), why),

@@ -165,7 +165,7 @@ impl<'a> Coordinator<'a> {
                 self.roster.explain_loss(seat, &why)
             }
             Some(Event::Interrupted { signal }) => self.interrupted = Some(signal),
-            Some(Event::Joined { .. } | Event::NotStarted { .. }) | None => {}
+            Some(Event::Advanced | Event::Joined { .. } | Event::NotStarted { .. }) | None => {}
         }
         Ok(())
     }

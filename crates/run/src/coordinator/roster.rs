@@ -67,7 +67,7 @@ impl Roster {
         self.seats.iter().cloned().enumerate()
     }
 
-    /// The host that `process` reaches at `peer`, which stays as it is unless it is a known address.
+    /// The host that `process` reaches at `peer`, if that is an address we know.
     pub(super) fn host_at(&self, peer: Name, process: usize) -> Name {
         match peer.parse::<IpAddr>() {
             Ok(address) if address.is_loopback() => self.members[process].host.clone(),

@@ -37,7 +37,8 @@ pub(super) fn entry(source: Source) -> Entry {
             Likely,
             FixSite,
             None,
-            "Look for a profiler or debugger that stops processes, a cgroup freezer, or a hypervisor's pauses.",
+            "Look for a profiler or debugger that stops processes, a cgroup freezer, or a \
+             hypervisor's pauses.",
         ),
         Source::Quota => entry(
             &QUOTA,
@@ -45,7 +46,8 @@ pub(super) fn entry(source: Source) -> Entry {
             Likely,
             FixJob,
             None,
-            "Raise or remove the CPU limit of the container or cgroup. Each rank needs two cores or more.",
+            "Raise or remove the CPU limit of the container or cgroup. Each rank needs two cores \
+             or more.",
         ),
         Source::Tcp => entry(
             &TCP,
@@ -53,7 +55,8 @@ pub(super) fn entry(source: Source) -> Entry {
             Likely,
             FixSite,
             Some("'ip -s link; nstat -az TcpExtTCPTimeouts'"),
-            "Packets are being lost. Check the NICs, cables, switch ports and firewalls on that path.",
+            "Packets are being lost. Check the NICs, cables, switch ports and firewalls on that \
+             path.",
         ),
         Source::Cpu => entry(
             &CPU,
@@ -69,7 +72,8 @@ pub(super) fn entry(source: Source) -> Entry {
             Possible,
             FixSite,
             Some("'ip -s link; rdma statistic'"),
-            "Check that port's cable, transceiver and switch port, and on RoCE its PFC and ECN settings.",
+            "Check that port's cable, transceiver and switch port, and on RoCE its PFC and ECN \
+             settings.",
         ),
         Source::Gpu => entry(
             &GPU,
@@ -85,7 +89,8 @@ pub(super) fn entry(source: Source) -> Entry {
             Possible,
             Collect,
             None,
-            "Look for what else calls into the NVIDIA driver there, such as a monitor that polls it.",
+            "Look for what else calls into the NVIDIA driver there, such as a monitor that polls \
+             it.",
         ),
         Source::Unexplained => entry(
             &UNEXPLAINED,
@@ -93,7 +98,8 @@ pub(super) fn entry(source: Source) -> Entry {
             Possible,
             Collect,
             None,
-            "Run on one host, with `--backend tcp`, and with NCCL_IB_DISABLE=1, to see which of them the spikes need.",
+            "Run on one host, with `--backend tcp`, and with NCCL_IB_DISABLE=1, to see which of \
+             them the spikes need.",
         ),
     }
 }
@@ -128,9 +134,9 @@ const TCP: Rule = jitter(
 const CPU: Rule = jitter(
     "bench-spikes-cpu",
     "Spikes from waiting for a CPU core",
-    "The working thread, or a library thread such as NCCL's proxy, was ready to run but had no core \
-     for half the spike or more, as the kernel's schedstat shows. A host is blamed only if it lost \
-     several times what the typical host did; contention on all hosts alike is advice.",
+    "The working thread, or a library thread such as NCCL's proxy, was ready to run but had no \
+     core for half the spike or more, as the kernel's schedstat shows. A host is blamed only if it \
+     lost several times what the typical host did; contention on all hosts alike is advice.",
 );
 
 const NIC: Rule = jitter(
@@ -152,16 +158,17 @@ const GPU: Rule = jitter(
 const HOST: Rule = jitter(
     "bench-spikes-host",
     "Spikes outside the GPU's own time",
-    "With `--duration`, each iteration is timed by both the host and the GPU. On this rank half the \
-     spike or more lay outside the GPU's time, although the thread had a core: it was held up in \
-     the driver, or in NCCL's enqueueing.",
+    "With `--duration`, each iteration is timed by both the host and the GPU. On this rank half \
+     the spike or more lay outside the GPU's time, although the thread had a core: it was held up \
+     in the driver, or in NCCL's enqueueing.",
 );
 
 const UNEXPLAINED: Rule = jitter(
     "bench-spikes-unexplained",
     "Spikes that nothing explains",
     "These spikes cost real time, and no rank's samples account for them. Congestion in a switch, \
-     interrupts, firmware and a hypervisor are among the things that cannot be seen from a process.",
+     interrupts, firmware and a hypervisor are among the things that cannot be seen from a \
+     process.",
 );
 
 pub(super) const MINOR: Rule = jitter(
