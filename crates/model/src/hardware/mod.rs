@@ -92,7 +92,7 @@ impl Inventory {
     /// Every RDMA port, with its adapter's name and its number.
     pub fn ports(&self) -> impl Iterator<Item = (&Name, u32, &Port)> {
         self.adapters.iter().flat_map(|(name, adapter)| {
-            adapter.ports.iter().map(move |(number, port)| (name, *number, port))
+            adapter.ports.iter().map(move |(number, port)| (name, *number, &**port))
         })
     }
 

@@ -13,7 +13,8 @@ pub struct Adapter {
     pub address: Option<PciAddress>,
     /// A tool's complaint that it could not query the adapter.
     pub unreadable: Option<Evidence>,
-    pub ports: BTreeMap<u32, Port>,
+    /// Boxed, since a map sets room aside for eleven and most adapters have one.
+    pub ports: BTreeMap<u32, Box<Port>>,
 }
 
 impl Adapter {
@@ -23,7 +24,7 @@ impl Adapter {
         fill(&mut self.address, other.address);
         fill(&mut self.unreadable, other.unreadable);
         for (number, port) in other.ports {
-            self.ports.entry(number).or_default().absorb(port);
+            self.ports.entry(number).or_default().absorb(*port);
         }
     }
 }

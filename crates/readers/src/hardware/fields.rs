@@ -8,6 +8,8 @@ use super::listing::Line;
 
 /// No host has more devices of one kind than this.
 pub(super) const MOST_DEVICES: usize = 1024;
+pub(super) const MOST_GPUS: usize = 64;
+const HIGHEST_PORT: u32 = 8;
 const LONGEST_NAME: usize = 80;
 
 pub(super) fn name(text: &str) -> Name {
@@ -17,6 +19,10 @@ pub(super) fn name(text: &str) -> Name {
 /// A rate or a speed: a positive number that arithmetic is safe with.
 pub(super) fn quantity(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number| (1e-3..1e9).contains(number))
+}
+
+pub(super) fn port_number(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|number| *number <= HIGHEST_PORT)
 }
 
 pub(super) fn after<'a>(text: &'a str, marker: &str) -> Option<&'a str> {

@@ -2,11 +2,11 @@
 
 use ringmedic_model::hardware::GpuMatrix;
 
+use super::fields::MOST_GPUS;
 use super::listing::{Line, Listings, read_by_host};
 use crate::format::TextFormat;
 
 const LAST_COLUMN: &str = "CPU Affinity";
-const MOST_GPUS: usize = 64;
 /// The ways over PCIe, nearest first. `SOC` is an old name of `SYS`.
 const PCI_PATHS: &[&str] = &["C2C", "PIX", "PXB", "PHB", "NODE", "SYS", "SOC"];
 
@@ -36,11 +36,13 @@ fn read_table(lines: &[Line<'_>]) -> Option<GpuMatrix> {
     let mut rows = lines[1..].iter().filter(|line| !line.text.is_empty());
     let mut matrix = GpuMatrix::default();
     for index in 0..gpus {
-        let mut cells = rows.next()?.text.split_whitespace();
+        let mut cells = rows.next()?.text.split_whitespace().peekable();
         cells.next().filter(|title| *title == format!("GPU{index}"))?;
         let nvlinks: Vec<u32> =
             cells.by_ref().take(gpus).map(nvlink_count).collect::<Option<_>>()?;
-        matrix.nvlinks.push(Some(nvlinks).filter(|row| row.len() == gpus)?);
+        // Every row goes on past the GPUs, unless it was cut.
+        cells.peek()?;
+        matrix.nvlinks.push(nvlinks);
         let distances: Vec<usize> =
             cells.map_while(|cell| PCI_PATHS.iter().position(|path| *path == cell)).collect();
         matrix.nics = distances.len();

@@ -2,7 +2,7 @@
 
 use ringmedic_model::hardware::{Gpu, GpuAlarm, Inventory, PciAddress, PciLink};
 
-use super::fields::{MOST_DEVICES, name, nvlink_domain};
+use super::fields::{MOST_GPUS, name, nvlink_domain};
 use super::listing::{Line, Listings, read_by_host};
 use crate::format::TextFormat;
 
@@ -87,7 +87,7 @@ fn read_gpu(address: PciAddress, lines: &[Line<'_>], inventory: &mut Inventory) 
             }
         }
     }
-    if inventory.gpus.len() < MOST_DEVICES {
+    if inventory.gpus.len() < MOST_GPUS {
         inventory.gpus.entry(address).or_insert(gpu);
     }
 }

@@ -7,8 +7,8 @@ use ringmedic_model::{Artifacts, Evidence, Name, Seen};
 
 use crate::format::Passage;
 
-/// The most listings of one kind that are taken from a file that does not name their hosts.
-const MOST_LISTINGS: usize = 16_384;
+/// Several files for each host of the largest cluster. It bounds the memory that they take.
+const MOST_LISTINGS: usize = 65_536;
 
 pub(super) struct Line<'a> {
     /// Without its indentation, which mail and chat do not preserve.
@@ -41,10 +41,6 @@ impl<'a> Line<'a> {
 pub(super) struct Listings(Vec<Inventory>);
 
 impl Listings {
-    pub(super) fn current(&mut self) -> Option<&mut Inventory> {
-        self.0.last_mut()
-    }
-
     /// The listing that a new item belongs to: the next one, if the current one has it already.
     pub(super) fn lacking(
         &mut self,
@@ -56,7 +52,15 @@ impl Listings {
             }
             self.0.push(Inventory::default());
         }
-        self.current()
+        self.0.last_mut()
+    }
+}
+
+/// `lines` less a last one that ends in a digit, since a cut may have made 20 of 200.
+pub(super) fn without_open_number<'a, 'b>(lines: &'a [Line<'b>]) -> &'a [Line<'b>] {
+    match lines.split_last() {
+        Some((last, whole)) if last.text.ends_with(|end: char| end.is_ascii_digit()) => whole,
+        _ => lines,
     }
 }
 
@@ -73,7 +77,8 @@ pub(super) fn read_by_host(
     }
     let mut found = false;
     for (host, lines) in by_host {
-        for (repeat, inventory) in parse(&lines).0.into_iter().enumerate() {
+        let room = MOST_LISTINGS.saturating_sub(artifacts.hardware.inventories.len());
+        for (repeat, inventory) in parse(&lines).0.into_iter().take(room).enumerate() {
             let source = Source { host: host.cloned(), path: passage.file.clone(), repeat };
             artifacts.hardware.inventory(source).absorb(inventory);
             found = true;

@@ -3,7 +3,7 @@
 use ringmedic_model::hardware::{PciAddress, PciDevice, PciKind, PciLink};
 
 use super::fields::{MOST_DEVICES, after, word_after};
-use super::listing::{Line, Listings, read_by_host};
+use super::listing::{Line, Listings, read_by_host, without_open_number};
 use crate::format::TextFormat;
 
 const GPU_CLASSES: &[&str] =
@@ -30,7 +30,7 @@ pub(super) const FORMAT: TextFormat = TextFormat {
 
 fn parse(lines: &[Line<'_>]) -> Listings {
     let mut listings = Listings::default();
-    for block in lines.chunk_by(|_, next| heading(next).is_none()) {
+    for block in without_open_number(lines).chunk_by(|_, next| heading(next).is_none()) {
         let heading = heading(&block[0]);
         if let Some((address, description)) = heading
             && let Some(device) = read_device(description, block)

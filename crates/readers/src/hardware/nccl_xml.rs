@@ -9,7 +9,7 @@ use ringmedic_model::hardware::{
 use ringmedic_model::{Artifacts, Evidence, Name, Seen};
 use roxmltree::{Document, Node};
 
-use super::fields::{MOST_DEVICES, name, quantity};
+use super::fields::{MOST_DEVICES, MOST_GPUS, name, quantity};
 use crate::format::{FileFormat, ReadError};
 
 const LARGEST_FILE: u64 = 4 << 20;
@@ -144,7 +144,7 @@ fn read_system(xml: &XmlFile<'_>, system: Node<'_, '_>, view: &mut NcclView) {
     tagged("pci").take(MOST_DEVICES).for_each(|pci| _ = read_link(xml, pci, view));
     tagged("net").take(MOST_DEVICES).for_each(|net| _ = read_net(xml, net, view));
     let gpus = tagged("gpu").filter_map(|gpu| Some((address(gpu.parent()?, "busid")?, gpu)));
-    let gpus: Vec<_> = gpus.take(MOST_DEVICES).collect();
+    let gpus: Vec<_> = gpus.take(MOST_GPUS).collect();
     let addresses = gpus.iter().map(|(address, _)| *address).collect();
     for (address, gpu) in gpus {
         view.gpus.insert(address, read_gpu(xml, gpu, &addresses));
@@ -180,7 +180,7 @@ fn read_net(xml: &XmlFile<'_>, net: Node<'_, '_>, view: &mut NcclView) -> Option
 
 fn read_gpu(xml: &XmlFile<'_>, gpu: Node<'_, '_>, gpus: &BTreeSet<PciAddress>) -> WiredGpu {
     let mut nvlinks = Vec::new();
-    for node in children(gpu, "nvlink").take(MOST_DEVICES) {
+    for node in children(gpu, "nvlink").take(MOST_GPUS) {
         let Some(count) = number(node, "count").filter(|count| *count < 256) else { continue };
         let target = address(node, "target");
         match node.attribute("tclass").unwrap_or_default() {

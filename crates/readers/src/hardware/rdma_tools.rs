@@ -3,8 +3,10 @@
 use ringmedic_model::Name;
 use ringmedic_model::hardware::{Adapter, Inventory};
 
-use super::fields::{MOST_DEVICES, after, name, quantity, read_adapter_field, read_port_field};
-use super::listing::{Line, Listings, read_by_host};
+use super::fields::{
+    MOST_DEVICES, after, name, port_number, quantity, read_adapter_field, read_port_field,
+};
+use super::listing::{Line, Listings, read_by_host, without_open_number};
 use crate::format::TextFormat;
 
 const IBSTAT_FAILURE: &str = "stat of IB device '";
@@ -52,7 +54,7 @@ impl Heading {
             (Tool::Devinfo, rest.split_whitespace().next()?, None)
         } else if let Some(rest) = text.strip_prefix("Infiniband device '") {
             let (adapter, rest) = rest.split_once("' port ")?;
-            (Tool::Ibstatus, adapter, rest.split(' ').next()?.parse().ok())
+            (Tool::Ibstatus, adapter, Some(port_number(rest.split(' ').next()?)?))
         } else {
             let rest = text.strip_prefix("CA '").or(text.strip_prefix("CA: '"))?;
             (Tool::Ibstat, rest.strip_suffix('\'')?, None)
@@ -69,7 +71,8 @@ impl Heading {
 
 fn parse(lines: &[Line<'_>], tool: Tool) -> Listings {
     let mut listings = Listings::default();
-    for block in lines.chunk_by(|_, next| Heading::parse(next.text).is_none()) {
+    for block in without_open_number(lines).chunk_by(|_, next| Heading::parse(next.text).is_none())
+    {
         let heading = Heading::parse(block[0].text).filter(|heading| heading.tool == tool);
         if let Some(heading) = heading
             && let Some(inventory) = listings.lacking(|inventory| heading.is_in(inventory))
@@ -89,9 +92,10 @@ fn read_block(lines: &[Line<'_>], mut number: u32, adapter: &mut Adapter) {
     let mut lanes = None;
     for line in lines {
         let Some((key, value)) = line.field() else { continue };
-        let port_number = if key == "port" { Some(value) } else { key.strip_prefix("Port ") };
-        if let Some(next) = port_number.and_then(|text| text.parse::<u8>().ok()) {
-            number = next.into();
+        let title = if key == "port" { Some(value) } else { key.strip_prefix("Port ") };
+        if let Some(title) = title.filter(|title| title.starts_with(char::is_numeric)) {
+            let Some(next) = port_number(title) else { break };
+            number = next;
             continue;
         }
         read_adapter_field(adapter, key, value, line);

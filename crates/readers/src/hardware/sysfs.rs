@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use ringmedic_model::hardware::{Inventory, PciAddress, Source};
 use ringmedic_model::{Artifacts, Name};
 
-use super::fields::{MOST_DEVICES, name, read_adapter_field, read_port_field};
+use super::fields::{MOST_DEVICES, name, port_number, read_adapter_field, read_port_field};
 use super::listing::{Line, Listings, read_by_host};
 use crate::format::{FileFormat, ReadError, TextFormat};
 
@@ -55,8 +55,8 @@ impl<'a> Attribute<'a> {
             Some((folder, rest)) => {
                 let (port, file) = rest.split_once('/')?;
                 // Logs have an extension, and these files have none.
-                let port = port.parse::<u8>().ok().filter(|_| !file.contains('.'))?;
-                (folder, Some(port.into()), file)
+                let port = port_number(port).filter(|_| !file.contains('.'))?;
+                (folder, Some(port), file)
             }
             None => match path.strip_suffix("/device/uevent") {
                 Some(folder) if folder.contains("infiniband/") => (folder, None, "uevent"),

@@ -152,6 +152,7 @@ Ca	1 "H-03"		# "n3 mlx5_0"
             plain,
             ["switch leaf1: n1 n3", "NVLink domain nvl-a: n1 n3", "rail rail0: n2:mlx5_0"]
         );
+        assert_eq!(groups("rail,node\n0,n1").unwrap(), ["rail rail 0: n1"]);
         let titled =
             groups("Host;NIC;Leaf switch;Rack\r\n\"n1\";mlx5_1;a;7\r\nn2;;;7\r\n;;;").unwrap();
         assert_eq!(titled, ["switch a: n1:mlx5_1", "group Rack 7: n1:mlx5_1 n2"]);

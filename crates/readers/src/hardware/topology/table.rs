@@ -27,20 +27,25 @@ pub(super) fn read<'a>(
     groups: &mut Groups,
 ) -> Result<(), ReadError> {
     let mut indices = HashMap::new();
-    let mut titles = Vec::new();
+    let (mut titles, mut host_column) = (Vec::new(), 0);
     for line in lines {
         let cells = cells(without_comment(line.text));
         if cells.iter().all(|cell| cell.is_empty()) {
             continue;
         } else if !(2..=MOST_COLUMNS).contains(&cells.len()) {
             return Err(fault(&line, EXPECTED));
-        } else if is_among(cells[0], HOST_TITLES) {
-            titles = cells;
+        } else if let Some(column) = cells.iter().position(|cell| is_among(cell, HOST_TITLES)) {
+            (titles, host_column) = (cells, column);
             continue;
         }
         let title = |column: usize| titles.get(column).copied().unwrap_or_default();
-        let (hosts, device) = cells[0].split_once(':').unwrap_or((cells[0], ""));
-        let filled = cells.iter().copied().enumerate().skip(1).filter(|(_, cell)| !cell.is_empty());
+        let endpoint = *cells.get(host_column).ok_or_else(|| fault(&line, EXPECTED))?;
+        let (hosts, device) = endpoint.split_once(':').unwrap_or((endpoint, ""));
+        let filled = cells
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(column, cell)| *column != host_column && !cell.is_empty());
         let (devices, labels): (Vec<_>, Vec<_>) =
             filled.partition(|(column, _)| is_among(title(*column), DEVICE_TITLES));
         let device = devices.first().map_or(device, |(_, device)| device);
