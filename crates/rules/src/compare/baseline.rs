@@ -67,7 +67,7 @@ pub fn baseline(good: &Job, bad: &Job) -> Vec<Candidate> {
     };
     // Other hosts, or more of them, are the usual state of a cluster and explain nothing alone.
     let standing = if first.family.is_some() { Standing::Suspect } else { Standing::Advice };
-    let candidate = CHANGED.found(standing, 60, summary).confidence(Confidence::Possible);
+    let candidate = CHANGED.found(standing, 40, summary).confidence(Confidence::Possible);
     vec![with_changes(candidate, &changes).note(times)]
 }
 

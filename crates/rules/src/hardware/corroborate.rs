@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use ringmedic_model::{Blame, Confidence, Family, Finding, Standing};
 
+use super::defect::HARDWARE_FAULT;
 use super::{counters, gpus, nvlink, pcie, ports};
 use crate::rule::{Candidate, Rule};
 
@@ -33,8 +34,8 @@ fn is_state(finding: &Finding) -> bool {
     EXPLAINS.iter().any(|(rule, _)| rule.id == finding.rule)
 }
 
-/// Where the trouble blames a host, that host's state becomes a note on it. Where it could not
-/// tell which end is at fault and one end is broken, the broken end becomes the cause.
+/// A host's state becomes a note on the trouble that blames that host. A broken part becomes the
+/// cause of trouble that points at its host without saying why, or at a link that ends there.
 pub(super) fn join(candidates: &mut [Candidate]) {
     let (mut states, mut troubles): (Vec<_>, Vec<_>) =
         candidates.iter_mut().partition(|candidate| is_state(&candidate.finding));
@@ -51,6 +52,7 @@ pub(super) fn join(candidates: &mut [Candidate]) {
             let finding = &mut trouble.finding;
             if finding.blame.hosts.iter().any(|host| hosts.contains(host)) {
                 finding.notes.push(state.finding.summary.clone());
+                is_cause |= is_broken && trouble.standing != Standing::Cause;
             } else if is_broken && is_left_to(finding, &hosts) {
                 finding.blame = Blame::default();
                 finding.suspects.clear();
@@ -59,7 +61,7 @@ pub(super) fn join(candidates: &mut [Candidate]) {
             }
         }
         if is_cause {
-            state.standing = Standing::Cause;
+            (state.standing, state.priority) = (Standing::Cause, HARDWARE_FAULT);
         }
     }
 }

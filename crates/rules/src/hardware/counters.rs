@@ -45,7 +45,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
                     let defect = Defect {
                         machine,
                         device: machine.port_name(adapter, number),
-                        state: format!("counting {} {what} ({name})", count.value),
+                        state: format!("reporting {} {what} ({name})", count.value),
                         gravity: Gravity::Minor,
                         evidence: &count.evidence,
                     };

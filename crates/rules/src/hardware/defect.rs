@@ -8,6 +8,9 @@ use ringmedic_model::{Action, Confidence, Evidence, Standing, hostlist};
 use super::survey::{Machine, Survey};
 use crate::rule::{Candidate, Rule};
 
+/// The priority of a broken part that is the cause.
+pub(super) const HARDWARE_FAULT: u8 = 80;
+const SENTENCES_IN_SUMMARY: usize = 2;
 const MOST_NOTES: usize = 4;
 const MOST_NAMED_DEVICES: usize = 4;
 
@@ -48,9 +51,10 @@ impl Remedy {
         defects: impl IntoIterator<Item = Defect<'a>>,
     ) -> Vec<Candidate> {
         let hosts = &survey.job.hosts;
+        let knows_hosts = survey.has_job() && !hosts.is_empty();
         let mut by_gravity = BTreeMap::<_, Vec<_>>::new();
         for defect in defects {
-            let is_outsider = survey.has_job()
+            let is_outsider = knows_hosts
                 && defect.machine.host.as_ref().is_some_and(|host| !hosts.contains(host));
             let gravity = if is_outsider { Gravity::Minor } else { defect.gravity };
             by_gravity.entry(gravity).or_default().push(defect);
@@ -67,9 +71,11 @@ impl Remedy {
     ) -> Candidate {
         // A listing is taken at another time than the job ran, so beside a job it proves less.
         let (standing, priority, confidence, action) = match (gravity, survey.has_job()) {
-            (Gravity::Stops, false) => (Standing::Cause, 80, Confidence::Likely, Action::Exclude),
+            (Gravity::Stops, false) => {
+                (Standing::Cause, HARDWARE_FAULT, Confidence::Likely, Action::Exclude)
+            }
             (Gravity::Slows, false) => (Standing::Cause, 70, Confidence::Likely, Action::Exclude),
-            (Gravity::Stops, true) => (Standing::Suspect, 80, Confidence::Likely, Action::Exclude),
+            (Gravity::Stops, true) => (Standing::Suspect, 50, Confidence::Likely, Action::Exclude),
             (Gravity::Slows, true) => (Standing::Advice, 70, Confidence::Likely, Action::Exclude),
             (Gravity::Doubtful, _) => {
                 (Standing::Suspect, 35, Confidence::Possible, Action::FixSite)
@@ -80,22 +86,15 @@ impl Remedy {
         let runs: Vec<_> = defects
             .chunk_by(|a, b| std::ptr::eq(a.machine, b.machine) && a.state == b.state)
             .collect();
-        let mut summary = sentence(runs[0]);
-        if let more @ 1.. = defects.len() - runs[0].len() {
-            let others = defects[runs[0].len()..].iter().filter_map(|d| d.machine.host.as_ref());
-            let others = hostlist::describe(others);
-            let place = if others.is_empty() { others } else { format!(", on {others}") };
-            summary += &format!(
-                " The same kind of fault shows in {}{place}.",
-                counted(more, "more device")
-            );
-        }
+        let (told, others) = runs.split_at(runs.len().min(SENTENCES_IN_SUMMARY));
+        let sentences = told.iter().map(|run| sentence(run)).chain(remainder(others));
+        let summary = sentences.collect::<Vec<_>>().join(" ");
         let mut candidate = (self.rule.found(standing, priority, summary))
             .confidence(confidence)
             .evidence(defects.iter().map(|defect| defect.evidence))
             .confirm(defects[0].machine.ssh(self.confirm))
             .fix(action, self.fix);
-        candidate.finding.notes.extend(runs[1..].iter().take(MOST_NOTES).map(|run| sentence(run)));
+        candidate.finding.notes.extend(others.iter().take(MOST_NOTES).map(|run| sentence(run)));
         if hosts.len() > 2 && survey.job.hosts.len() == hosts.len() && gravity != Gravity::Minor {
             // What every host shows is no reason to drain any.
             candidate.finding.action = Action::FixSite;
@@ -115,6 +114,13 @@ fn blamed_device(defect: &Defect<'_>) -> String {
         Some(host) => format!("{host}:{}", defect.device),
         None => defect.device.clone(),
     }
+}
+
+fn remainder(runs: &[&[Defect<'_>]]) -> Option<String> {
+    let count = Some(runs.iter().map(|run| run.len()).sum()).filter(|count| *count > 0)?;
+    let hosts = hostlist::describe(runs.iter().filter_map(|run| run[0].machine.host.as_ref()));
+    let place = if hosts.is_empty() { hosts } else { format!(", on {hosts}") };
+    Some(format!("The like shows in {}{place}.", counted(count, "more device")))
 }
 
 /// Of defects that share their host and their state.

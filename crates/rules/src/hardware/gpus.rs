@@ -1,7 +1,7 @@
 //! What the driver says is wrong with a GPU.
 
-use ringmedic_model::Family;
 use ringmedic_model::hardware::GpuAlarm;
+use ringmedic_model::{Family, Finding};
 
 use super::defect::{Defect, Gravity, Remedy};
 use super::survey::Survey;
@@ -76,6 +76,13 @@ const CHECKS: &[(Remedy, Gravity, Alarms)] = &[
         &[(GpuAlarm::FabricNotReady, "not registered with the NVLink fabric")],
     ),
 ];
+
+/// Signatures know some lines of `nvidia-smi -q` by themselves. A whole listing also shows which
+/// GPU a line is about, so its reading stands instead.
+pub(super) fn supersedes(survey: &Survey<'_>, finding: &Finding) -> bool {
+    CHECKS.iter().all(|(remedy, _, _)| remedy.rule.id != finding.rule)
+        && finding.evidence.first().is_some_and(|line| survey.is_gpu_alarm(line))
+}
 
 pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
     let report = |(remedy, gravity, alarms): &(Remedy, Gravity, Alarms)| {

@@ -63,8 +63,9 @@ fn run(job: &Job) -> Vec<Candidate> {
 /// Last word on the candidates before they are ordered: ties errors to the state that explains
 /// them, moves blame from hosts to the switch, rail or NVLink domain that they share, and
 /// identifies blamed parts.
-pub(crate) fn refine(job: &Job, candidates: &mut [Candidate]) {
+pub(crate) fn refine(job: &Job, candidates: &mut Vec<Candidate>) {
     let survey = Survey::new(job);
+    candidates.retain(|candidate| !gpus::supersedes(&survey, &candidate.finding));
     corroborate::join(candidates);
     groups::move_blame(&survey, candidates);
     parts::identify(&survey, candidates);

@@ -58,14 +58,18 @@ const UNREADABLE_REMEDY: Remedy = Remedy {
 };
 
 type PortId<'a> = (&'a str, u32);
+/// An adapter's model and its port's link layer.
+type PortKind<'a> = (&'a str, Option<&'a str>);
+/// The rate of most ports of a set, and how many have it.
+type UsualRate = Option<(f64, usize)>;
 
 /// What each port is like across the hosts.
 #[derive(Default)]
 struct Census<'a> {
     listed: HashMap<PortId<'a>, usize>,
     active: HashMap<PortId<'a>, usize>,
-    /// The rate of most, and how many have it. Unset where only one host shows the port.
-    usual_rates: HashMap<PortId<'a>, Option<(f64, usize)>>,
+    /// Unset where only one host shows the port.
+    usual_rates: HashMap<PortId<'a>, UsualRate>,
     /// The ports that NCCL accepted on each host, and under no host those it accepted on any.
     accepted: HashSet<(Option<&'a str>, PortId<'a>)>,
     avoids_verbs: bool,
@@ -109,10 +113,13 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
     let census = Census::new(survey);
     let (mut down, mut slow, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
     for machine in &survey.machines {
+        let has_active = machine.inventory.ports().any(|(_, _, port)| is_active(port));
+        let own_rates = rates_by_kind(machine);
         for (name, adapter) in &machine.inventory.adapters {
             for (number, port) in &adapter.ports {
-                down.extend(down_port(&census, machine, (name, *number), port));
-                slow.extend(slow_port(&census, machine, (name, *number), adapter, port));
+                down.extend(down_port(&census, machine, (name, *number), port, has_active));
+                let siblings = kind(adapter, port).and_then(|kind| *own_rates.get(&kind)?);
+                slow.extend(slow_port(&census, machine, (name, *number), port, siblings));
             }
             unreadable.extend(adapter.unreadable.as_ref().map(|evidence| Defect {
                 machine,
@@ -132,22 +139,22 @@ fn down_port<'a>(
     machine: &'a Machine,
     id: PortId<'a>,
     port: &'a Port,
+    has_active: bool,
 ) -> Option<Defect<'a>> {
     let seen = port.state.as_ref().filter(|_| !is_active(port))?;
     let (listed, active) = (census.listed[&id], census.active[&id]);
-    let has_other = machine.inventory.ports().any(|(_, _, other)| is_active(other));
     let was_in_use =
         machine.host.as_deref().is_some_and(|host| census.accepted.contains(&(Some(host), id)));
     let on_peers = || format!(", though active on {active} of {listed} hosts");
     let (gravity, context) = if was_in_use {
         (Gravity::Stops, ", though active when NCCL started".to_owned())
-    } else if listed > 1 && active == 0 && has_other && seen.value == PortState::Down {
+    } else if listed > 1 && active == 0 && has_active && seen.value == PortState::Down {
         return None;
     } else if active * 2 > listed {
         (Gravity::Stops, on_peers())
     } else if active > 0 {
         (Gravity::Doubtful, on_peers())
-    } else if !has_other {
+    } else if !has_active {
         (Gravity::Doubtful, ", and no port is active".to_owned())
     } else if seen.value == PortState::Initializing {
         (Gravity::Doubtful, String::new())
@@ -173,8 +180,8 @@ fn slow_port<'a>(
     census: &Census<'a>,
     machine: &'a Machine,
     id: PortId<'a>,
-    adapter: &Adapter,
     port: &'a Port,
+    siblings: UsualRate,
 ) -> Option<Defect<'a>> {
     let rate = port.active_rate()?;
     let (usual, gravity, like) = match census.usual_rates.get(&id) {
@@ -183,7 +190,7 @@ fn slow_port<'a>(
             (usual, hosts) => (usual, Gravity::Slows, format!("{hosts} other hosts")),
         },
         None => {
-            let (usual, ports) = majority(&sibling_rates(machine, adapter, port))?;
+            let (usual, ports) = siblings?;
             (usual, Gravity::Minor, format!("{ports} ports of the same model"))
         }
     };
@@ -196,12 +203,18 @@ fn slow_port<'a>(
     })
 }
 
-fn sibling_rates(machine: &Machine, adapter: &Adapter, port: &Port) -> Vec<f64> {
-    let layer = |port: &Port| port.link_layer.as_ref().map(|layer| layer.value.clone());
-    (machine.inventory.adapters.values())
-        .filter(|other| other.model.is_some() && other.model == adapter.model)
-        .flat_map(|other| other.ports.values())
-        .filter(|other| layer(other) == layer(port))
-        .filter_map(|other| Some(other.active_rate()?.value))
-        .collect()
+fn kind<'a>(adapter: &'a Adapter, port: &'a Port) -> Option<PortKind<'a>> {
+    Some((adapter.model.as_deref()?, port.link_layer.as_ref().map(|layer| &*layer.value)))
+}
+
+fn rates_by_kind(machine: &Machine) -> HashMap<PortKind<'_>, UsualRate> {
+    let mut rates = HashMap::<_, Vec<f64>>::new();
+    for adapter in machine.inventory.adapters.values() {
+        for port in adapter.ports.values() {
+            if let Some((kind, rate)) = kind(adapter, port).zip(port.active_rate()) {
+                rates.entry(kind).or_default().push(rate.value);
+            }
+        }
+    }
+    rates.into_iter().map(|(kind, rates)| (kind, majority(&rates))).collect()
 }

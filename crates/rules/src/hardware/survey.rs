@@ -1,10 +1,10 @@
 //! The job's listings, gathered by the host that they describe.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ringmedic_model::hardware::{Inventory, PciAddress, PciKind, Source};
 use ringmedic_model::text::command_host;
-use ringmedic_model::{Job, Name, Process};
+use ringmedic_model::{Evidence, Job, Name, Process};
 
 pub(crate) struct Survey<'a> {
     pub job: &'a Job,
@@ -14,6 +14,8 @@ pub(crate) struct Survey<'a> {
     /// never leads to blame.
     pub(super) typical: Inventory,
     processes: HashMap<&'a str, Vec<&'a Process>>,
+    /// The file and line of every GPU's alarms.
+    alarm_lines: HashSet<(&'a str, Option<u64>)>,
 }
 
 pub(crate) struct Machine {
@@ -50,10 +52,13 @@ impl<'a> Survey<'a> {
         for process in &job.processes {
             processes.entry(&*process.host).or_default().push(process);
         }
-        Self { job, machines: named.chain(unnamed).collect(), typical, processes }
+        let gpus = job.artifacts.hardware.inventories.values().flat_map(|each| each.gpus.values());
+        let alarms = gpus.flat_map(|gpu| &gpu.alarms).map(|alarm| &alarm.evidence);
+        let alarm_lines = alarms.map(|line| (&*line.file, line.line)).collect();
+        Self { job, machines: named.chain(unnamed).collect(), typical, processes, alarm_lines }
     }
 
-    pub(crate) fn machine(&self, host: &str) -> Option<&Machine> {
+    pub(super) fn machine(&self, host: &str) -> Option<&Machine> {
         let order = |machine: &Machine| {
             machine.host.as_deref().map_or(std::cmp::Ordering::Greater, |name| name.cmp(host))
         };
@@ -71,13 +76,23 @@ impl<'a> Survey<'a> {
         self.processes.get(host).map_or(&[], Vec::as_slice)
     }
 
+    pub(super) fn is_gpu_alarm(&self, line: &Evidence) -> bool {
+        self.alarm_lines.contains(&(&*line.file, line.line))
+    }
+
+    /// By a host's listing, or else by the header of a benchmark.
+    pub(super) fn gpu_model<'b>(&'b self, inventory: &'b Inventory) -> Option<&'b str> {
+        let listed = inventory.gpus.values().find_map(|gpu| Some(&*gpu.model.as_ref()?.value));
+        listed
+            .or_else(|| self.job.benchmarks.iter().find_map(|run| Some(&*run.members.first()?.gpu)))
+    }
+
     /// Whether the input holds a job, and not only listings.
     pub(super) fn has_job(&self) -> bool {
         let job = self.job;
         !(job.processes.is_empty()
-            && job.events.is_empty()
+            && job.events.iter().all(|event| self.is_gpu_alarm(&event.first))
             && job.benchmarks.is_empty()
-            && job.series.is_empty()
             && job.rank_hosts.is_empty()
             && job.world_size.is_none())
     }

@@ -31,7 +31,7 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
         setting?;
         survey.job.hosts.iter().find_map(|host| {
             let inventory = survey.presumed_inventory(host);
-            lopsided_log(&inventory.logged).or_else(|| against_listings(&inventory))
+            lopsided_log(&inventory.logged).or_else(|| against_listings(survey, &inventory))
         })
     });
     let Some((what, lines)) = mistake else { return Vec::new() };
@@ -92,18 +92,21 @@ fn lopsided_log(view: &NcclView) -> Option<Mistake> {
     Some((what, lines(odd, fastest)))
 }
 
-fn against_listings(inventory: &Inventory) -> Option<Mistake> {
+fn against_listings(survey: &Survey<'_>, inventory: &Inventory) -> Option<Mistake> {
     inventory.views().into_iter().find_map(|view| {
-        nvlinks_against_matrix(view, inventory)
+        nvlinks_against_matrix(view, inventory, survey.gpu_model(inventory))
             .or_else(|| nets_against_ports(view, inventory))
             .or_else(|| links_against_bus(view, inventory))
     })
 }
 
-fn nvlinks_against_matrix(view: &NcclView, inventory: &Inventory) -> Option<Mistake> {
+fn nvlinks_against_matrix(
+    view: &NcclView,
+    inventory: &Inventory,
+    model: Option<&str>,
+) -> Option<Mistake> {
     let gpus = view.gpu_links.len().max(view.gpus.len());
-    let model = inventory.gpus.values().find_map(|gpu| gpu.model.as_ref());
-    let real = listed_nvlink(inventory, gpus, model.map(|model| &*model.value))?;
+    let real = listed_nvlink(inventory, gpus, model)?;
     let stated =
         viewed_nvlink(view, gpus).filter(|stated| stated.rate < real.rate * UNDERSTATED)?;
     let what =

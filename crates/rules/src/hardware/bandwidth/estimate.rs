@@ -47,9 +47,7 @@ impl Links {
                 survey.processes_on(host).iter().find_map(|process| process.nics.as_ref());
             let usage =
                 Usage { accepted: accepted.map(|nics| nics.value.as_slice()), avoids_verbs };
-            let listed_model =
-                inventory.gpus.values().find_map(|gpu| Some(&*gpu.model.as_ref()?.value));
-            let model = listed_model.or(run.gpu_model);
+            let model = survey.gpu_model(&inventory);
             insides.extend(inside::limit(&inventory, gpus, model).map(|limit| (*host, limit)));
             betweens.extend(between::limit(&inventory, gpus, usage).map(|limit| (*host, limit)));
             plan = plan.or_else(|| ring_plan(&inventory, gpus).cloned());
@@ -100,6 +98,7 @@ impl Links {
             if run.pattern == Pattern::AllToAll {
                 // A host's ranks each send (n - g) / n of their data out, all over the same NICs.
                 network.rate *= (ranks - 1.0) / (gpus * (ranks - gpus));
+                network.working += &format!(", shared by {gpus} ranks");
                 arithmetic.push(format!(
                     "In an all-to-all, {gpus} ranks share that, each sending to {} of its {} peers: {rate} x {} / ({gpus} x {}) = {} GB/s.",
                     ranks - gpus, ranks - 1.0, ranks - 1.0, ranks - gpus, figure(network.rate)

@@ -46,7 +46,7 @@ pub(in crate::hardware) fn listed_nvlink(
 
 pub(in crate::hardware) fn viewed_nvlink(view: &NcclView, gpus: usize) -> Option<Limit> {
     if let Some(total) = view.gpu_total.as_ref().filter(|_| !view.nvlink_ends.is_empty()) {
-        let working = "the NVLinks of a GPU, as NCCL added them up".to_owned();
+        let working = "NCCL's total for one GPU".to_owned();
         return Some(Limit::new("NVLink".into(), total.value, working, &total.evidence).by_nccl());
     }
     let first = view.gpus.values().find(|gpu| !gpu.nvlinks.is_empty())?;

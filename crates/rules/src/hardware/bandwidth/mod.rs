@@ -107,7 +107,9 @@ fn ring_plan(inventory: &Inventory, gpus: usize) -> Option<&Seen<RingPlan>> {
 
 pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
     if !survey.has_job() {
-        return Vec::from_iter(survey.machines.iter().find_map(forecast));
+        return Vec::from_iter(
+            survey.machines.iter().find_map(|machine| forecast(survey, machine)),
+        );
     }
     let job = survey.job;
     let mut runs: Vec<Run<'_>> =
@@ -119,12 +121,11 @@ pub(super) fn check(survey: &Survey<'_>) -> Vec<Candidate> {
 }
 
 /// What to expect of a host whose wiring is shown without any run.
-fn forecast(machine: &Machine) -> Option<Candidate> {
+fn forecast(survey: &Survey<'_>, machine: &Machine) -> Option<Candidate> {
     let inventory = &machine.inventory;
     let listed = inventory.matrix.as_ref().map(|matrix| matrix.value.nvlinks.len());
     let gpus = Some(listed.unwrap_or(inventory.filed.gpus.len())).filter(|gpus| *gpus > 1)?;
-    let model = inventory.gpus.values().find_map(|gpu| Some(&*gpu.model.as_ref()?.value));
-    let inside = inside::limit(inventory, gpus, model)?;
+    let inside = inside::limit(inventory, gpus, survey.gpu_model(inventory))?;
     let between = between::limit(inventory, gpus, Usage::default());
     let mut summary = format!(
         "With the {} {}, expect a bus bandwidth of up to {} GB/s on one host, set by {}",

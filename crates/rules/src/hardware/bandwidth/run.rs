@@ -38,7 +38,11 @@ impl<'a> Run<'a> {
         let mut counts = BTreeMap::<&Name, usize>::new();
         rank_hosts.values().for_each(|host| *counts.entry(host).or_default() += 1);
         let is_even = counts.values().all(|count| count * counts.len() == ranks);
-        if benchmark.program != Program::NcclTests || ranks < 2 || counts.is_empty() || !is_even {
+        let gpu_model = benchmark.members.first().map(|member| &*member.gpu);
+        // The model has no rates for xGMI.
+        let is_modelled = benchmark.program == Program::NcclTests
+            && gpu_model.is_none_or(|model| !model.contains("AMD"));
+        if !is_modelled || ranks < 2 || counts.is_empty() || !is_even {
             return None;
         }
         let cells = benchmark.rows.iter().flat_map(|row| {
@@ -52,7 +56,7 @@ impl<'a> Run<'a> {
             pattern: Pattern::of(collective, row, busbw / algbw, ranks as f64)?,
             ranks,
             hosts: counts.into_keys().collect(),
-            gpu_model: benchmark.members.first().map(|member| &*member.gpu),
+            gpu_model,
             row,
             busbw,
             largest_size: benchmark.rows.iter().map(|row| row.size).max()?,

@@ -64,7 +64,8 @@ pub(super) fn judge(survey: &Survey<'_>, links: &Links, runs: &[Run<'_>]) -> Opt
             }
             Err(missing) => {
                 let large = runs.iter().filter(|run| run.largest_size >= BANDWIDTH_SIZE);
-                return Some(unknown(large.max_by(|a, b| a.busbw.total_cmp(&b.busbw))?, &missing));
+                let best = large.max_by(|a, b| a.busbw.total_cmp(&b.busbw))?;
+                return Some(unknown(survey, best, &missing));
             }
         }
     }
@@ -106,14 +107,12 @@ impl<'a> Comparison<'a> {
         let Estimate { limit, with_trees, .. } = &self.estimate;
         let (reached, rate) = (reached(self.run), figure(limit.rate));
         let range = with_trees.map_or(rate.clone(), |trees| format!("{rate} to {}", figure(trees)));
-        let allowed = format!("{range} GB/s, set by {}", limit.link);
+        let link = format!("{} ({})", limit.link, limit.working);
+        let allowed = format!("{range} GB/s, set by {link}");
         match self.outcome {
             Outcome::Low => {
                 let percent = 100.0 * self.share();
-                format!(
-                    "{reached}, only {percent:.0}% of the {rate} GB/s to expect of {}.",
-                    limit.link
-                )
+                format!("{reached}, only {percent:.0}% of the {rate} GB/s to expect of {link}.")
             }
             Outcome::AsExpected => format!("{reached}, which is right: the limit is {allowed}."),
             Outcome::BeyondLinks => format!("{reached}, more than the estimate of {allowed}."),
@@ -216,23 +215,24 @@ fn reached(run: &Run<'_>) -> String {
     if run.collective.contains(' ') { capitalised(&sentence) } else { sentence }
 }
 
-fn unknown(run: &Run<'_>, missing: &[Missing]) -> Candidate {
+fn unknown(survey: &Survey<'_>, run: &Run<'_>, missing: &[Missing]) -> Candidate {
     let (inputs, listings): (Vec<_>, Vec<_>) = (missing.iter())
         .map(|input| match input {
             Missing::GpuLinks => ("how the GPUs are linked", "`nvidia-smi topo -m`"),
+            Missing::NicRates if survey.avoids_verbs() => {
+                ("the rates of the NICs", "a run with NCCL_DEBUG_SUBSYS=GRAPH")
+            }
             Missing::NicRates => ("the rates of the NICs", "`ibstat`"),
             Missing::NvlinkDomain => ("each host's NVLink domain", "`nvidia-smi -q`"),
         })
         .unzip();
     let summary = format!(
-        "{}. Whether that is right depends on {}, which the input does not show.",
+        "{}. To judge that, add the output of {}, for {}.",
         reached(run),
+        listed(listings),
         listed(inputs)
     );
-    let fix = format!(
-        "Run with NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH, or add the output of {}.",
-        listed(listings)
-    );
+    let fix = "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,ENV,GRAPH logs every link that is needed.";
     UNKNOWN
         .found(Standing::Advice, 10, summary)
         .evidence([&run.row.evidence])
