@@ -1,0 +1,62 @@
+use crate::fixtures::{DOWN, Job, UP, gpu_query, ibstat, lspci, matrix};
+use crate::support::Folder;
+
+#[test]
+fn a_bad_topology_stops_with_its_line() {
+    let folder = Folder::new().with("job.log", Job::new(2, 1, 1).start());
+    let output = folder.with("fabric", "# site\nSwitchName=a Nodes=gpu[2-1]").run(&[
+        "--topology",
+        "fabric",
+        "job.log",
+    ]);
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(message.contains("fabric") && message.contains("line 2: `2-1`"), "{message}");
+}
+
+#[test]
+fn a_loop_of_switches_ends() {
+    let fabric = "SwitchName=a Nodes=gpu[1-2] Switches=b\nSwitchName=b Nodes=gpu[3-4] Switches=a";
+    let folder = Folder::new().with("job.log", Job::new(4, 1, 1).failing(&[(1, 2, 0), (3, 4, 0)]));
+    assert_eq!(
+        folder.with("fabric", fabric).diagnose(&["--topology", "fabric", "job.log"]).verdict(),
+        "faulty"
+    );
+}
+
+#[test]
+fn damaged_xml_is_reported_and_costs_nothing_else() {
+    let log = Job::new(2, 1, 1).benchmark("all_reduce", &[(1, 9.0)]);
+    let report =
+        Folder::new().with("job.log", log).with("topo.xml", "<system version=\"1\"><cpu").report();
+    assert_eq!(report.verdict(), "healthy");
+    assert!(report.0["inputs"]["problems"][0]["reason"].as_str().unwrap().contains("cut short"));
+}
+
+#[test]
+fn healthy_listings_cut_anywhere_show_no_fault() {
+    let link = "Speed 16GT/s, Width x16";
+    let whole = [
+        ibstat(&[UP; 2]),
+        gpu_query("550.54", "Link Width\n  Max : 16x\n  Current : 16x\n"),
+        matrix(3, |_, _| 12),
+        lspci(link, '-', "3D controller: NVIDIA Corporation GA100", link),
+    ];
+    let mut folder = Folder::new();
+    for (kind, text) in whole.iter().enumerate() {
+        for end in 1..=text.len() {
+            folder = folder.with(&format!("{kind}-{end}"), &text[..end]);
+        }
+    }
+    let report = folder.report();
+    assert!(report.causes().is_empty(), "{:#}", report.0["findings"]);
+}
+
+#[test]
+fn names_from_a_listing_reach_no_terminal_or_command() {
+    let listing = ibstat(&[UP, DOWN]).replace("mlx5_1", "a\u{7}$(reboot)");
+    let report = Folder::new().with("listing", listing).report();
+    let finding = report.finding("rdma-port-down");
+    assert!(!finding["summary"].as_str().unwrap().contains('\u{7}'));
+    assert!(!finding["confirm"].as_str().unwrap().contains("reboot"));
+}
