@@ -150,8 +150,10 @@ pub(super) fn time(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).filter(|&time| is_time(time))
 }
 
+/// Tools that rewrite a trace may turn `7` into `7.0` or `"7"`.
 pub(super) fn integer<T: TryFrom<u64>>(value: &Value) -> Option<T> {
-    value.as_u64().or_else(|| value.as_str()?.parse().ok())?.try_into().ok()
+    let whole = || time(value).filter(|number| number.fract() == 0.0).map(|number| number as u64);
+    value.as_u64().or_else(whole)?.try_into().ok()
 }
 
 #[cfg(test)]
@@ -185,6 +187,13 @@ mod tests {
     fn a_stray_quote_spoils_only_its_own_value() {
         let found = elements("[{\"name\": \"a\"b\",\n\"ts\": 1}, {\"ts\": 2}]", 64).unwrap();
         assert_eq!(found[1], (r#"{"ts": 2}"#.to_owned(), 2));
+    }
+
+    #[test]
+    fn an_integer_may_be_spelled_in_any_way() {
+        let read = |text| integer::<u32>(&serde_json::from_str(text).unwrap());
+        assert_eq!(["7", "7.0", "\"7\""].map(read), [Some(7); 3]);
+        assert_eq!(["7.5", "-7", "1e10", "null"].map(read), [None; 4]);
     }
 
     #[test]

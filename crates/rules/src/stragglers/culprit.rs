@@ -150,17 +150,31 @@ pub(super) fn blamed(culprits: &[Who], predicate: &str, spent: Spent) -> Candida
 
 /// Blames `culprits`, the latest of whom is late by `worst` in steps of `step_us`.
 pub(super) fn late(culprits: &[Who], worst: Lateness, step_us: f64, spent: Spent) -> Candidate {
-    let Lateness { mean_us, late_steps, steps } = worst;
+    let Lateness { mean_us, is_lower_bound, late_steps, steps } = worst;
+    let at_least = if is_lower_bound { "at least " } else { "" };
     let predicate = format!(
-        "late in {late_steps} of {steps} steps, by {}{} a step on average, which costs {} of the \
-         job's time",
-        if culprits.len() == 1 { "" } else { "up to " },
+        "late in {late_steps} of {steps} steps, {}by {at_least}{} a step on average, which costs \
+         {at_least}{} of the job's time",
+        if culprits.len() == 1 { "" } else { "the latest " },
         duration(mean_us),
         percent(mean_us / step_us),
     );
-    let is_convincing = steps >= CONVINCING_STEPS;
-    let confidence = if is_convincing { Confidence::Likely } else { Confidence::Possible };
-    blamed(culprits, &predicate, spent).confidence(confidence)
+    let candidate = blamed(culprits, &predicate, spent);
+    if steps < CONVINCING_STEPS {
+        return in_doubt(candidate, "So few steps may be chance.");
+    }
+    candidate
+}
+
+/// Lowers a finding to a possibility, on which no host is drained.
+pub(super) fn in_doubt(candidate: Candidate, why: &str) -> Candidate {
+    let candidate = candidate.confidence(Confidence::Possible).note(why);
+    if candidate.finding.action != Action::Exclude {
+        return candidate;
+    }
+    let fix = "Check the GPU's clocks, cooling and power limit. Before draining its host, record \
+               ten steps on every rank with the PyTorch profiler.";
+    candidate.fix(Action::Collect, fix)
 }
 
 pub(super) fn percent(share: f64) -> String {

@@ -21,6 +21,8 @@ const MEDIAN_TO_STANDARD: f64 = 1.4826;
 pub(super) struct Lateness {
     /// The [`steady_mean`] of all steps, late or not.
     pub mean_us: f64,
+    /// Whether the source may hide some of it.
+    pub is_lower_bound: bool,
     pub late_steps: usize,
     pub steps: usize,
 }
@@ -47,7 +49,8 @@ pub(super) fn steadily_late(behind_us: &[Vec<f64>], least_us: f64) -> Vec<(usize
         .filter(|(_, (estimate, _))| estimate.mean > bar_us.max(estimate.error * STANDARD_ERRORS))
         .map(|(rank, (estimate, behind_us))| {
             let late = behind_us.iter().filter(|&&behind_us| behind_us >= least_us);
-            (rank, Lateness { mean_us: estimate.mean, late_steps: late.count(), steps })
+            let (mean_us, late_steps) = (estimate.mean, late.count());
+            (rank, Lateness { mean_us, is_lower_bound: false, late_steps, steps })
         })
         .collect()
 }
@@ -137,7 +140,7 @@ mod tests {
 
     #[test]
     fn steady_lateness_counts_only_above_the_least() {
-        let late = Lateness { mean_us: 10.0, late_steps: 4, steps: 4 };
+        let late = Lateness { mean_us: 10.0, is_lower_bound: false, late_steps: 4, steps: 4 };
         assert_eq!(lateness(&[9.0, 11.0, 10.0, 10.0]), Some(late));
         assert_eq!(lateness(&[4.0; 50]), None);
     }
@@ -151,7 +154,7 @@ mod tests {
 
     #[test]
     fn lateness_in_every_third_step_counts_once_there_are_enough() {
-        let late = Lateness { mean_us: 20.0, late_steps: 15, steps: 45 };
+        let late = Lateness { mean_us: 20.0, is_lower_bound: false, late_steps: 15, steps: 45 };
         assert_eq!(lateness(&[0.0, 0.0, 60.0].repeat(15)), Some(late));
     }
 }

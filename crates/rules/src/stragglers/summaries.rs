@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ringmedic_model::text::{counted, duration};
 use ringmedic_model::timings::{Operation, Summary};
-use ringmedic_model::{Action, Confidence, Job};
+use ringmedic_model::{Action, Job};
 
 use super::culprit::{self, Spent, Who, percent};
 use super::statistics::{self, CONVINCING_STEPS, LEAST_SLOWDOWN};
@@ -84,12 +84,12 @@ fn compare(job: &Job, alike: &[&Summary]) -> Candidate {
         let name = Who::of(job, &summary.origin).name;
         format!("For {name}, collectives take {collectives} and other kernels {busy}.")
     };
-    culprit::blamed(&culprits, &predicate, if is_alike { spent } else { Spent::Unknown })
-        .confidence(Confidence::Possible)
+    let spent = if is_alike { spent } else { Spent::Unknown };
+    let candidate = culprit::blamed(&culprits, &predicate, spent)
         .evidence([latest, typical].map(|summary| &summary.collectives[0].evidence))
         .note(figures(latest))
-        .note(figures(typical))
-        .note("Totals cannot show how often it is late. The profiler's SQLite export can.")
+        .note(figures(typical));
+    culprit::in_doubt(candidate, "Totals cannot show how often it is late. A SQLite export can.")
 }
 
 fn nobody_late(count: usize, typical: &Summary) -> Candidate {

@@ -97,10 +97,13 @@ impl<'a> Comparison<'a> {
             .max(split.exposed_moving_us * RING_SKEW);
 
         let inner_waits_us = inner_waits_us(&matched, &lanes);
+        let stands_out = stands_out(&matched, &lanes, &likely_us, least_us / 2.0);
+        let is_lower_bound = lanes.iter().any(|lane| lane.may_overlap);
         let proven = |(member, lateness): (usize, Lateness)| {
             let mean_us = statistics::steady_mean(&behind_us[member]);
-            let is_proven = mean_us > (least_us / 2.0).max(inner_waits_us[member]);
-            is_proven.then_some((member, Lateness { mean_us, ..lateness }))
+            let is_proven =
+                stands_out[member] && mean_us > (least_us / 2.0).max(inner_waits_us[member]);
+            is_proven.then_some((member, Lateness { mean_us, is_lower_bound, ..lateness }))
         };
         let late = steadily_late(&likely_us, least_us).into_iter().filter_map(proven).collect();
         let suspects = steadily_late(&most_us, whole_us * SUSPICIOUS_SHARE);
@@ -126,6 +129,26 @@ fn inner_waits_us(matched: &Matched<'_>, lanes: &[LaneLags]) -> Vec<f64> {
         group.into_iter().for_each(|member| waits_us[member] = 2.0 * (latest_us - lag_us(member)));
     }
     waits_us
+}
+
+/// Whether each member is `margin_us` later than the others of its own groups too. Calls that may
+/// overlap are not fully counted, so a slow link in one group would make all of the next look late.
+fn stands_out(
+    matched: &Matched<'_>,
+    lanes: &[LaneLags],
+    behind_us: &[Vec<f64>],
+    margin_us: f64,
+) -> Vec<bool> {
+    let means_us: Vec<f64> = behind_us.iter().map(|steps| statistics::steady_mean(steps)).collect();
+    let mut stands_out = vec![true; means_us.len()];
+    let discounted = (0..lanes.len()).filter(|&lane| lanes[lane].may_overlap);
+    for group in discounted.flat_map(|lane| matched.groups(lane)).filter(|group| group.len() > 1) {
+        let usual_us = statistics::lower_median(group.iter().map(|&member| means_us[member]));
+        for member in group {
+            stands_out[member] &= means_us[member] - usual_us > margin_us;
+        }
+    }
+    stands_out
 }
 
 impl Split {

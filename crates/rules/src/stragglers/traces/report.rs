@@ -15,6 +15,8 @@ use crate::stragglers::{NO_LATE_RANK, TIMINGS_INCOMPLETE};
 
 /// Of a step. Beyond it, moving data or waiting is worth an answer of its own.
 const LARGE_SHARE: f64 = 0.25;
+/// Of a step. Any two ranks of a large job may differ by less, with no median to say which is odd.
+const LEAST_COST_BETWEEN_TWO: f64 = 0.1;
 const MOST_DETAILED: usize = 3;
 
 pub(super) fn findings(
@@ -25,6 +27,7 @@ pub(super) fn findings(
 ) -> Vec<Candidate> {
     let mut late = BTreeMap::<Spent, Vec<Straggler<'_>>>::new();
     let mut unproven = Vec::new();
+    let is_sample = members.len() == 2 && world_size > 2;
     for comparison in comparisons {
         let straggler = |&(member, lateness): &(usize, Lateness)| Straggler {
             job,
@@ -32,18 +35,22 @@ pub(super) fn findings(
             member,
             lateness,
         };
-        if comparison.step_us.is_none() {
-            unproven.extend(comparison.late.iter().map(straggler));
-        } else if comparison.late.is_empty() {
-            unproven.extend(comparison.suspects.iter().map(straggler));
-        } else {
-            for straggler in comparison.late.iter().map(straggler) {
+        let Some(step_us) = comparison.step_us else {
+            unproven.extend(comparison.late.iter().map(|late| (straggler(late), Gap::Clock)));
+            continue;
+        };
+        if comparison.late.is_empty() {
+            unproven.extend(comparison.suspects.iter().map(|late| (straggler(late), Gap::Kernels)));
+        }
+        for straggler in comparison.late.iter().map(straggler) {
+            if is_sample && straggler.lateness.mean_us < step_us * LEAST_COST_BETWEEN_TWO {
+                unproven.push((straggler, Gap::Ranks));
+            } else {
                 late.entry(straggler.spent()).or_default().push(straggler);
             }
         }
     }
     if !late.is_empty() {
-        let is_sample = members.len() == 2 && world_size > 2;
         return late
             .into_iter()
             .filter_map(|(spent, all)| late_ranks(all, spent, is_sample))
@@ -106,7 +113,7 @@ impl Straggler<'_> {
     }
 
     fn note(&self) -> String {
-        let Lateness { mean_us, late_steps, steps } = self.lateness;
+        let Lateness { mean_us, late_steps, steps, .. } = self.lateness;
         let [own, typical] =
             [self.member, self.comparison.typical].map(|member| self.comparison.work(member));
         let late = format!(
@@ -140,35 +147,46 @@ fn late_ranks(mut all: Vec<Straggler<'_>>, spent: Spent, is_sample: bool) -> Opt
         }
     }
     let doubt = if all.iter().any(|straggler| straggler.comparison.matched.is_doubtful) {
-        "The ranks send to each other, and the traces do not prove that those compared are one pipeline stage."
+        "The ranks send to each other, and the traces do not prove that those compared are \
+         one pipeline stage."
     } else if is_sample {
         "Only two ranks left a trace, so the other may be fast rather than this one slow."
     } else {
         return Some(candidate);
     };
-    Some(candidate.confidence(Confidence::Possible).note(doubt))
+    Some(culprit::in_doubt(candidate, doubt))
 }
 
-fn perhaps_late(all: &[Straggler<'_>]) -> Candidate {
-    let suspects: Vec<Who> = all.iter().map(Straggler::who).collect();
-    let (doubt, fix) = match all[0].comparison.step_us {
-        None => (
+/// What the traces lack to prove that a rank is late.
+#[derive(Clone, Copy)]
+enum Gap {
+    Clock,
+    Kernels,
+    Ranks,
+}
+
+fn perhaps_late(all: &[(Straggler<'_>, Gap)]) -> Candidate {
+    let suspects: Vec<Who> = all.iter().map(|(straggler, _)| straggler.who()).collect();
+    let (first, gap) = &all[0];
+    let (doubt, fix) = match gap {
+        Gap::Clock => (
             "the records were all written at once",
             "Record again with NCCL_INSPECTOR_DUMP_THREAD_INTERVAL_MICROSECONDS=500.",
         ),
-        Some(_) => (
-            "the collectives run beside other work",
+        Gap::Kernels => (
+            "the collectives may run beside other work",
             "Record ten steps on every rank with the PyTorch profiler, which sees that work too.",
         ),
+        Gap::Ranks => ("only two ranks left a trace", "Record the same ten steps on every rank."),
     };
     let summary = format!(
-        "The collectives of {} are steadily the shortest, as a late rank's are. What that costs \
-         cannot be told, because {doubt}.",
+        "The collectives of {} are steadily the shortest, as a late rank's are. Whether that slows \
+         the job cannot be told, because {doubt}.",
         culprit::describe(&suspects),
     );
     (TIMINGS_INCOMPLETE.advice(summary).confidence(Confidence::Possible))
         .suspects(culprit::hosts(&suspects))
-        .evidence(&all[0].evidence())
+        .evidence(&first.evidence())
         .fix(Action::Collect, fix)
 }
 
@@ -185,20 +203,18 @@ fn nobody_late(
         _ => counted(compared, "rank"),
     };
     let steps = counted(widest.steps.len(), "step");
-    let advice = NO_LATE_RANK
-        .advice(format!("None of {ranks} is steadily late in {steps}. {}", split(job, widest)));
+    let summary = format!("None of {ranks} is steadily late in {steps}. {}", split(job, widest));
+    let advice = |more: &str| NO_LATE_RANK.advice(format!("{summary}{more}"));
     let is_large =
         |time_us: f64| widest.step_us.is_some_and(|step_us| time_us > step_us * LARGE_SHARE);
     if is_large(widest.split.moving_us) && widest.split.moving_us > widest.split.waiting_us {
-        let fix = "If the job is too slow, look at the network: one slow link holds up every rank \
-                   alike. `ringmedic hunt` finds it.";
-        Some(advice.fix(Action::Collect, fix))
+        let fix = "One slow link holds up every rank alike. `ringmedic hunt` finds it.";
+        Some(advice(" If the job is too slow, look at the network.").fix(Action::Collect, fix))
     } else if is_large(widest.split.waiting_us) {
-        let fix = "If the job is too slow, look for what makes a different rank late each time: \
-                   uneven batches, data loading or garbage collection.";
-        Some(advice.fix(Action::FixJob, fix))
+        let fix = "Look for uneven batches, data loading or garbage collection.";
+        Some(advice(" The waits have no one cause among these ranks.").fix(Action::FixJob, fix))
     } else {
-        (widest.matched.members[0].trace.source != Source::FlightRecorder).then_some(advice)
+        (widest.matched.members[0].trace.source != Source::FlightRecorder).then(|| advice(""))
     }
 }
 
@@ -241,7 +257,7 @@ fn split(job: &Job, comparison: &Comparison<'_>) -> String {
     let parts = parts.into_iter().filter(|&(time_us, _)| time_us > 0.0);
     format!(
         "In a step of {}{}, {} spends {}.",
-        counted(comparison.steps[0].len(), "call"),
+        counted(comparison.steps[comparison.steps.len() / 2].len(), "call"),
         comparison.step_us.map(|step_us| format!(" and {}", duration(step_us))).unwrap_or_default(),
         who(job, comparison, comparison.typical).name,
         listed(parts.map(|(time_us, what)| format!("{} {what}", part(time_us)))),
