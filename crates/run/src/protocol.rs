@@ -6,7 +6,7 @@ use std::ops::Range;
 use ringmedic_bench::{Cell, Event, Options, Summary};
 use ringmedic_cluster::Secret;
 use ringmedic_cluster::settings::Settings;
-use ringmedic_model::runs::{Failure, Path, Position, Spike};
+use ringmedic_model::runs::{Failure, Path, Position, Spike, Timeout};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +86,7 @@ pub(crate) enum Report {
     Event(Event),
     Laps(Laps),
     Spike(Spike),
+    Timeout(Timeout),
     Status {
         position: Position,
         awaiting: Vec<u32>,

@@ -11,7 +11,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::{Deref, Range};
 
 pub use record::{Audit, Begin, Case, Cell, Damage, Ending, Record, Row, Wrong, WrongElement};
-pub use timing::{Repair, Sample, Spike, Timing};
+pub use timing::{Repair, Sample, Spike, Timeout, Timing};
 pub use trouble::{
     Absence, Death, Failure, FailureKind, Launch, Path, PathState, Phase, Position, State, Status,
 };
@@ -76,6 +76,7 @@ pub struct Run {
     pub timings: Vec<Noted<Timing>>,
     pub spikes: Vec<Noted<Spike>>,
     pub spikes_left_out: u64,
+    pub timeouts: Vec<Noted<Timeout>>,
     pub wrong: Vec<Noted<Wrong>>,
     pub audit: Option<Noted<Audit>>,
     /// In the order in which the coordinator heard of them.
@@ -102,6 +103,8 @@ impl Run {
             Record::Timing(value) => self.timings.push(Noted { line, value }),
             Record::Spike(_) if self.spikes.len() == MOST_SPIKES => self.spikes_left_out += 1,
             Record::Spike(value) => self.spikes.push(Noted { line, value }),
+            Record::Timeout(_) if self.timeouts.len() == MOST_SPIKES => {}
+            Record::Timeout(value) => self.timeouts.push(Noted { line, value }),
             Record::Wrong(value) => self.wrong.push(Noted { line, value }),
             Record::Audit(value) => self.audit = Some(Noted { line, value }),
             Record::Failure(value) => self.failures.push(Noted { line, value }),

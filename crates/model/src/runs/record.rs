@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Death, Failure, Launch, Spike, Status, Timing};
+use super::{Death, Failure, Launch, Spike, Status, Timeout, Timing};
 use crate::Name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,7 @@ pub enum Record {
     Row(Row),
     Timing(Timing),
     Spike(Spike),
+    Timeout(Timeout),
     Wrong(Wrong),
     Audit(Audit),
     Failure(Failure),

@@ -49,6 +49,18 @@ impl Spike {
     }
 }
 
+/// A retransmission timer that fired. Its sender need not have had a spike, since it may have
+/// handed its data to the kernel and gone on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timeout {
+    /// The first of its process.
+    pub rank: u32,
+    /// As for a [`Spike`], and up to a sampling period late.
+    pub at_us: u64,
+    pub peer: Name,
+    pub repair: Repair,
+}
+
 /// What a process and its host went through in the sampling periods that overlap a spike.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

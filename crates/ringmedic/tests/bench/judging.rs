@@ -114,6 +114,22 @@ fn a_bystanders_needless_retransmission_is_no_loss() {
 }
 
 #[test]
+fn a_sender_that_timed_out_is_found_though_it_had_no_spike() {
+    let records = (0..5).flat_map(|number| {
+        let at_us = 1_000_000 * number;
+        [
+            json!({"record": "spike", "rank": 3, "cell": 0, "size": 8, "iteration": 100 * number,
+                   "at_us": at_us, "elapsed_us": 210_000, "usual_us": 750, "run_delay_us": 0,
+                   "sample": {}}),
+            json!({"record": "timeout", "rank": 1, "at_us": at_us + 215_000, "peer": "d",
+                   "repair": {"retransmits": 1, "timeouts": 1}}),
+        ]
+    });
+    let found = judged(records, json!({"how": "finished"}));
+    assert_eq!(gist(&found), "bench-spikes-tcp faulty [] [b, d]");
+}
+
+#[test]
 fn a_delay_too_short_for_the_spike_explains_nothing() {
     let found = seen_on_c(42, json!({"run_delay_us": 5_000}));
     assert_eq!(gist(&found), "bench-spikes-unexplained undetermined [] []");

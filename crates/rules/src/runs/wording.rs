@@ -58,6 +58,11 @@ impl std::fmt::Display for Party<'_> {
     }
 }
 
+pub(super) fn rank_on_host(run: &Run, rank: u32) -> String {
+    let host = run.host_of_rank(rank).map(|host| format!(" on {host}"));
+    format!("rank {rank}{}", host.unwrap_or_default())
+}
+
 pub(super) fn hosts_of(run: &Run) -> BTreeSet<&Name> {
     run.hosts.iter().collect()
 }

@@ -7,7 +7,7 @@ use ringmedic_model::text::{counted, printable, size};
 use ringmedic_model::{Action, Blame, Confidence, Evidence, Family, Name, Standing, hostlist};
 
 use super::links::{Pair, Site, pair};
-use super::wording::hosts_of;
+use super::wording::{hosts_of, rank_on_host};
 use crate::rule::{Candidate, Rule};
 
 pub(super) const RULES: &[&Rule] = &[&WRONG_VALUES];
@@ -90,7 +90,7 @@ fn traced(run: &Run, audit: &Noted<Audit>, cause: impl Fn(&str) -> Candidate) ->
             .confirm(format!("ringmedic bench sendrecv --hosts {one},{other} -b 16M -e 16M -c 20")),
     };
     let quote = |damage: &Damage| {
-        let (from, to) = (on_host(run, damage.from), on_host(run, damage.to));
+        let (from, to) = (rank_on_host(run, damage.from), rank_on_host(run, damage.to));
         let (damaged, sent, each) = (damage.rounds, audit.rounds, size(audit.message_bytes));
         run.evidence(
             audit.line,
@@ -124,14 +124,9 @@ fn untraced(run: &Run, candidate: Candidate) -> Candidate {
     }
 }
 
-fn on_host(run: &Run, rank: u32) -> String {
-    let host = run.host_of_rank(rank).map(|host| format!(" on {host}"));
-    format!("rank {rank}{}", host.unwrap_or_default())
-}
-
 fn quote(run: &Run, wrong: &Noted<Wrong>) -> Evidence {
     let (who, elements) =
-        (on_host(run, wrong.rank), counted(wrong.count as usize, "wrong element"));
+        (rank_on_host(run, wrong.rank), counted(wrong.count as usize, "wrong element"));
     let mut text = format!("{who} holds {elements} at {}", size(wrong.case.size));
     if let Some(iteration) = wrong.iteration {
         text += &format!(" in iteration {iteration}");

@@ -215,6 +215,10 @@ impl<'a> Coordinator<'a> {
                 }
                 self.journal.write(Record::Spike(spike));
             }
+            Report::Timeout(mut timeout) => {
+                timeout.peer = self.roster.host_at(timeout.peer, process);
+                self.journal.write(Record::Timeout(timeout));
+            }
             Report::Status { position, awaiting, paths } => {
                 self.roster.locate(process, position);
                 self.roster.answer(process, awaiting, paths);

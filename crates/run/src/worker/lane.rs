@@ -104,6 +104,11 @@ impl Lane {
         (self.cell, self.usual) = (None, None);
     }
 
+    /// The time since the first timed iteration, if there has been one.
+    pub(super) fn clock_us(&self, moment: Instant) -> Option<u64> {
+        Some(moment.checked_duration_since(self.epoch?)?.as_micros() as u64)
+    }
+
     /// Reading it costs a microsecond, so quick iterations share a reading. No spike has to.
     fn run_delay(&mut self, now: Instant) -> Duration {
         if now < self.delay_read + LEAST_EXCESS {
@@ -131,7 +136,7 @@ impl Lane {
             cell: cell.number,
             size: cell.case.size as u64,
             iteration: lap.index,
-            at_us: micros(self.epoch.map_or(Duration::ZERO, |epoch| lap.during.start - epoch)),
+            at_us: self.clock_us(lap.during.start).unwrap_or(0),
             elapsed_us: micros(elapsed),
             usual_us: micros(usual),
             gpu_us: lap.gpu.map(micros),

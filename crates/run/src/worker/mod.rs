@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use ringmedic_bench::{Cell, Device, Event, Iteration, Observer, Progress};
-use ringmedic_model::runs::FailureKind;
+use ringmedic_model::runs::{FailureKind, Timeout};
 
 use self::control::Relay;
 use self::lane::{Lane, Note};
@@ -64,7 +64,7 @@ struct Worker {
     process: usize,
     agent: Mutex<UnixStream>,
     progress: Progress,
-    /// One for each working thread, and locked by no other until the end.
+    /// One for each working thread, and seldom locked by another.
     lanes: Vec<Mutex<Lane>>,
     /// What the lanes have noted, and what of that still waits for its sample.
     notes: Mutex<(mpsc::Receiver<Note>, Vec<Note>)>,
@@ -130,6 +130,11 @@ impl Worker {
                 }
                 Note::Spike(..) => waiting.push(note),
             }
+        }
+        let rank = self.process * self.job.options.ranks_per_process();
+        for (moment, peer, repair) in sampler.take_timeouts() {
+            let Some(at_us) = self.lane(rank).clock_us(moment) else { continue };
+            self.report(&Report::Timeout(Timeout { rank: rank as u32, at_us, peer, repair }));
         }
     }
 

@@ -13,6 +13,7 @@ use ringmedic_cluster::probe::net::Counters;
 use ringmedic_cluster::probe::pause::Pauses;
 use ringmedic_cluster::probe::scheduler::{Helpers, thread_id};
 use ringmedic_cluster::probe::tcp::{Connections, Repairs};
+use ringmedic_model::Name;
 use ringmedic_model::runs::{Repair, Sample};
 
 use super::{MONITOR, lock, monitor};
@@ -37,6 +38,8 @@ struct History {
     /// In the order in which they ended.
     periods: VecDeque<(Range<Instant>, Sample)>,
     quick_until: Option<Instant>,
+    /// Those that have yet to be reported.
+    timeouts: Vec<(Instant, Name, Repair)>,
 }
 
 impl Sampler {
@@ -96,6 +99,10 @@ impl Sampler {
         sum
     }
 
+    pub(super) fn take_timeouts(&self) -> Vec<(Instant, Name, Repair)> {
+        std::mem::take(&mut lock(&self.history).timeouts)
+    }
+
     fn watch_process(&self) {
         const BETWEEN_SCANS: Range<Duration> = Duration::from_millis(100)..Duration::from_secs(2);
         let (mut helpers, mut connections) = (Helpers::default(), Connections::default());
@@ -142,8 +149,10 @@ impl Sampler {
 
     /// Ends a period, and says when.
     fn keep(&self, since: Instant, sample: Sample) -> Instant {
-        let periods = &mut lock(&self.history).periods;
+        let History { periods, timeouts, .. } = &mut *lock(&self.history);
         let now = Instant::now();
+        let timed_out = sample.tcp.iter().filter(|(_, repair)| repair.timeouts > 0);
+        timeouts.extend(timed_out.map(|(peer, repair)| (now, peer.clone(), *repair)));
         if sample != Sample::default() {
             periods.push_back((since..now, sample));
             periods.drain(..periods.len().saturating_sub(HISTORY));

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod grouping;
+mod loss;
 mod source;
 
 use std::cmp::Reverse;
@@ -12,7 +13,6 @@ use ringmedic_model::text::{command_host, counted, duration, size};
 use ringmedic_model::{Action, Blame, Evidence, Name, Standing, hostlist};
 
 pub(super) use self::catalog::RULES;
-use self::source::lossy_peers;
 pub use self::source::{Source, Stall, stalls};
 use super::links::{Pair, Site, pair};
 use super::wording::hosts_of;
@@ -160,10 +160,8 @@ impl Tally<'_> {
         let hosts = hosts_of(self.run);
         let mut links = BTreeMap::<Pair, (f64, usize)>::new();
         for stall in &self.stalls {
-            let ends = stall.witnesses.iter().flat_map(|seen| {
-                let peers = lossy_peers(seen).filter(|(peer, _)| hosts.contains(peer));
-                peers.filter_map(|(peer, _)| pair(self.run.host_of_rank(seen.rank)?, peer))
-            });
+            let known = stall.losses.iter().filter(|loss| hosts.contains(loss.peer));
+            let ends = known.filter_map(|loss| pair(self.run.host_of_rank(loss.rank)?, loss.peer));
             let pairs: BTreeSet<Pair> = ends.collect();
             let share = stall.lost_us() as f64 / pairs.len() as f64;
             for pair in pairs {
@@ -255,7 +253,7 @@ fn cost(stalls: &[&Stall], timed_us: f64) -> String {
 
 fn quote(run: &Run, stalls: &[&Stall]) -> Vec<Evidence> {
     let quote = |stall: &&Stall| {
-        let (spike, line) = (stall.spike, stall.witnesses.first().unwrap_or(&stall.spike).line);
+        let (spike, line) = (stall.spike, stall.line());
         let [took, usual] =
             [spike.elapsed_us, spike.usual_us].map(|micros| duration(micros as f64));
         let (iteration, at, seen) = (spike.iteration, size(spike.size), stall.observation(run));

@@ -7,14 +7,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use ringmedic_model::Name;
-use ringmedic_model::runs::{Noted, Repair, Run, Spike};
+use ringmedic_model::runs::{Noted, Run, Spike};
 use ringmedic_model::text::{counted, duration, listed};
 
 use super::grouping::groups;
-
-/// A lost segment that nothing follows waits for a timer of at least 200 ms. Healthy links
-/// retransmit too, so in a shorter spike a retransmission proves nothing.
-const SHORTEST_TCP_TIMER_US: u64 = 180_000;
+use super::loss::{Loss, Timeouts};
+use crate::runs::wording::rank_on_host;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -49,18 +47,21 @@ pub struct Stall<'a> {
     /// The longest of them.
     pub spike: &'a Noted<Spike>,
     pub source: Source,
-    /// Those whose samples show the source.
-    pub witnesses: Vec<&'a Noted<Spike>>,
+    /// Those whose samples show the source, unless that is TCP.
+    pub(super) witnesses: Vec<&'a Noted<Spike>>,
+    pub(super) losses: Vec<Loss<'a>>,
 }
 
 /// In the order in which they happened.
 pub fn stalls(run: &Run) -> Vec<Stall<'_>> {
-    let mut stalls: Vec<_> = groups(run).iter().map(|group| attribute(group)).collect();
+    let timeouts = Timeouts::of(run);
+    let mut stalls: Vec<_> =
+        groups(run).iter().map(|group| attribute(group, timeouts.losses(group))).collect();
     stalls.sort_by_key(|stall| (stall.spike.cell, stall.spike.iteration));
     stalls
 }
 
-fn attribute<'a>(group: &[&'a Noted<Spike>]) -> Stall<'a> {
+fn attribute<'a>(group: &[&'a Noted<Spike>], losses: Vec<Loss<'a>>) -> Stall<'a> {
     let (spike, lost) = (group[0], group[0].excess_us());
     let showing = |test: &dyn Fn(&Spike) -> bool| {
         Vec::from_iter(group.iter().copied().filter(|spike| test(spike)))
@@ -68,12 +69,6 @@ fn attribute<'a>(group: &[&'a Noted<Spike>]) -> Stall<'a> {
     let worst = |measure: fn(&Spike) -> u64, least: u64| {
         let most = group.iter().copied().max_by_key(|spike| measure(spike));
         Vec::from_iter(most.filter(|spike| measure(spike) >= least))
-    };
-    let strongest = group.iter().map(|spike| strongest_loss(spike)).max().unwrap_or(Loss::None);
-    let waited_for_tcp = |spike: &Spike| {
-        lost >= SHORTEST_TCP_TIMER_US
-            && strongest > Loss::None
-            && strongest_loss(spike) == strongest
     };
     let outside_gpu =
         |spike: &Spike| spike.gpu_us.map_or(0, |gpu| spike.elapsed_us.saturating_sub(gpu));
@@ -91,57 +86,47 @@ fn attribute<'a>(group: &[&'a Noted<Spike>]) -> Stall<'a> {
         (Source::Quota, showing(&|spike| spike.sample.throttled_us >= lost / 2)),
         (Source::Stopped, showing(&|spike| spike.sample.stopped_us >= lost / 2)),
         (Source::Cpu, worst(|spike| spike.run_delay_us, lost / 10 * 9)),
-        (Source::Tcp, showing(&waited_for_tcp)),
+        (Source::Tcp, Vec::new()),
         (Source::Cpu, worst(|spike| spike.run_delay_us, (lost / 2).saturating_sub(lesser_delays))),
         (Source::Cpu, worst(|spike| spike.sample.helper_delay_us, lost / 2)),
         (Source::Host, worst(outside_gpu, lost / 2)),
         (Source::Nic, showing(&|spike| !spike.sample.counters.is_empty())),
         (Source::Gpu, showing(&on_troubled_gpu)),
     ];
-    let shown = sources.into_iter().find(|(_, witnesses)| !witnesses.is_empty());
+    let shown = sources.into_iter().find(|(source, witnesses)| match source {
+        Source::Tcp => !losses.is_empty(),
+        _ => !witnesses.is_empty(),
+    });
     let (source, witnesses) = shown.unwrap_or((Source::Unexplained, Vec::new()));
-    Stall { spike, source, witnesses }
-}
-
-/// How sure it is that a connection lost something. While ranks wait, acknowledgements are held
-/// back, and sound connections send a segment again for nothing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Loss {
-    None,
-    Retransmitted,
-    TimedOut,
-}
-
-fn loss(repair: &Repair) -> Loss {
-    match repair {
-        Repair { timeouts: 1.., .. } => Loss::TimedOut,
-        _ if repair.retransmits > repair.needless => Loss::Retransmitted,
-        _ => Loss::None,
-    }
-}
-
-fn strongest_loss(spike: &Spike) -> Loss {
-    spike.sample.tcp.values().map(loss).max().unwrap_or(Loss::None)
-}
-
-/// The connections that a witness to a TCP stall speaks for.
-pub(super) fn lossy_peers(witness: &Spike) -> impl Iterator<Item = (&Name, &Repair)> {
-    let strongest = strongest_loss(witness);
-    witness.sample.tcp.iter().filter(move |(_, repair)| loss(repair) == strongest)
+    let losses = if source == Source::Tcp { losses } else { Vec::new() };
+    Stall { spike, source, witnesses, losses }
 }
 
 impl Stall<'_> {
-    pub fn lost_us(&self) -> u64 {
+    pub(super) fn lost_us(&self) -> u64 {
         self.spike.excess_us()
     }
 
     /// The hosts of the witnesses.
-    pub fn hosts<'r>(&self, run: &'r Run) -> BTreeSet<&'r Name> {
+    pub(super) fn hosts<'r>(&self, run: &'r Run) -> BTreeSet<&'r Name> {
         self.witnesses.iter().filter_map(|spike| run.host_of_rank(spike.rank)).collect()
     }
 
-    /// What the first witness saw, in words.
+    /// The record that shows the source best.
+    pub(super) fn line(&self) -> u64 {
+        let witness = self.witnesses.first().unwrap_or(&self.spike);
+        self.losses.first().map_or(witness.line, |loss| loss.line)
+    }
+
+    /// What that record says, in words.
     pub fn observation(&self, run: &Run) -> String {
+        if let Some(Loss { rank, peer, repair, .. }) = self.losses.first() {
+            let (who, segments) =
+                (rank_on_host(run, *rank), counted(repair.retransmits as usize, "segment"));
+            let after = (repair.timeouts > 0)
+                .then(|| format!(" after {}", counted(repair.timeouts as usize, "timeout")));
+            return format!("{who} sent {segments} to {peer} again{}", after.unwrap_or_default());
+        }
         let Some(witness) = self.witnesses.first() else {
             return "no rank's samples account for it".to_owned();
         };
@@ -155,18 +140,6 @@ impl Stall<'_> {
             Source::Cpu => {
                 format!("had a library thread wait {} for a core", time(sample.helper_delay_us))
             }
-            Source::Tcp => {
-                let repairs = lossy_peers(witness).map(|(peer, repair)| {
-                    let segments = counted(repair.retransmits as usize, "segment");
-                    match repair.timeouts {
-                        0 => format!("{segments} to {peer}"),
-                        count => {
-                            format!("{segments} to {peer} ({})", counted(count as usize, "timeout"))
-                        }
-                    }
-                });
-                format!("retransmitted {}", listed(repairs))
-            }
             Source::Nic => {
                 let rises =
                     sample.counters.iter().map(|(counter, rise)| format!("{counter} +{rise}"));
@@ -179,12 +152,11 @@ impl Stall<'_> {
                 )
             }
             Source::Gpu => format!("had its GPU slowed: {}", listed(&sample.gpu_slowdowns)),
-            Source::Host | Source::Unexplained => {
+            Source::Host | Source::Tcp | Source::Unexplained => {
                 let gpu = time(witness.gpu_us.unwrap_or_default());
                 format!("spent only {gpu} of {} on the GPU", time(witness.elapsed_us))
             }
         };
-        let host = run.host_of_rank(witness.rank).map_or("an unknown host", |host| host);
-        format!("rank {} on {host} {seen}", witness.rank)
+        format!("{} {seen}", rank_on_host(run, witness.rank))
     }
 }
