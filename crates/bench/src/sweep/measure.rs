@@ -12,7 +12,7 @@ use crate::collective::Request;
 use crate::{Average, Cell, Error, Event, Measurement};
 
 /// A soak stops about this often to check values and to agree on whether to go on.
-const BATCH: Duration = Duration::from_millis(500);
+const BATCH: Duration = Duration::from_millis(100);
 /// With `-I 1` every process hears every time of every other, so a batch is kept short.
 const MOST_SHARED_TIMES: u64 = 2000;
 
@@ -87,8 +87,8 @@ impl Sweep<'_, '_> {
         let cells = 2 * plan.series.len() * options.cycles * plan.sizes.len();
         let deadline = duration.div_f64(cells as f64 / (self.cells + 1) as f64);
         let left = deadline.checked_sub(first.sweep_time)?;
-        // The time per iteration is overstated, as it includes the checks, but less so each time.
-        let growth = left.min(BATCH).div_duration_f64(first.batch_time).min(100.0);
+        // A batch cannot be cut short, and one quick batch says little about a jittery next one.
+        let growth = (left / 2).min(BATCH).div_duration_f64(first.batch_time).min(2.0);
         let most = if options.per_iteration { MOST_SHARED_TIMES } else { u64::MAX };
         Some(((last_batch as f64 * growth) as u64).min(most).max(options.iterations as u64))
     }
