@@ -21,6 +21,8 @@ pub struct Event {
     pub steps_before: u64,
     /// How many did after the last, which shows whether the job outlived it.
     pub steps_after: u64,
+    /// How many lines of its file follow the last occurrence.
+    pub lines_after: u64,
 }
 
 impl Event {

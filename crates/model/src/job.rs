@@ -41,6 +41,8 @@ pub struct Job {
     pub series: Vec<Series>,
     /// A line that the program printed once NCCL was ready, which shows that it went on.
     pub progress: Option<Evidence>,
+    /// An early line that looks like an error, and that no rule knows.
+    pub unknown_error: Option<Evidence>,
     /// Proof that a launcher started several copies of the program.
     pub launched_together: Option<Evidence>,
     /// Whether the input shows that this attempt began after the one listed before it.

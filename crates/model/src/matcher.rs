@@ -22,20 +22,48 @@ const LONGEST_FIELD: usize = 200;
 pub type Fields = Vec<(Name, String)>;
 
 #[derive(Debug, thiserror::Error)]
-#[error("rule `{rule}`: the pattern `{pattern}` {reason}")]
-pub struct PatternError {
-    pub rule: String,
-    pub pattern: String,
-    pub reason: String,
+pub enum PatternError {
+    #[error("rule `{rule}`: the pattern `{pattern}` {reason}")]
+    Pattern { rule: String, pattern: String, reason: String },
+    #[error("there are too many patterns: {0}")]
+    TooMany(#[from] aho_corasick::BuildError),
 }
 
 #[derive(Debug)]
 pub struct Matcher {
     signatures: Vec<Signature>,
     expressions: Vec<Expressions>,
-    literals: AhoCorasick,
+    all: Literals,
+    /// Only those of the signatures for `NCCL INFO` lines, which are most of any log.
+    for_info: Literals,
+}
+
+#[derive(Debug)]
+struct Literals {
+    search: AhoCorasick,
     /// For each literal, its signature and the pattern within that.
     owners: Vec<(usize, usize)>,
+}
+
+impl Literals {
+    fn new<'a>(
+        signatures: impl Iterator<Item = (usize, &'a Signature)>,
+        kind: AhoCorasickKind,
+    ) -> Result<Self, PatternError> {
+        let (mut literals, mut owners) = (Vec::new(), Vec::new());
+        for (index, signature) in signatures {
+            for (position, pattern) in signature.patterns.iter().enumerate() {
+                let needed = literals_of(pattern).map_err(|reason| PatternError::Pattern {
+                    rule: signature.id.clone(),
+                    pattern: pattern.clone(),
+                    reason,
+                })?;
+                owners.extend(needed.iter().map(|_| (index, position)));
+                literals.extend(needed);
+            }
+        }
+        Ok(Self { search: AhoCorasick::builder().kind(Some(kind)).build(literals)?, owners })
+    }
 }
 
 #[derive(Debug)]
@@ -49,29 +77,16 @@ struct Expressions {
 pub struct Match {
     pub signature: usize,
     pub fields: Fields,
+    /// Where in the line the match ends.
+    pub end: usize,
 }
 
 impl Matcher {
     pub fn new(signatures: Vec<Signature>) -> Result<Self, PatternError> {
-        let (mut literals, mut owners) = (Vec::new(), Vec::new());
-        for (index, signature) in signatures.iter().enumerate() {
-            for (position, pattern) in signature.patterns.iter().enumerate() {
-                let needed = literals_of(pattern).map_err(|reason| PatternError {
-                    rule: signature.id.clone(),
-                    pattern: pattern.clone(),
-                    reason,
-                })?;
-                owners.extend(needed.iter().map(|_| (index, position)));
-                literals.extend(needed);
-            }
-        }
-        let literals =
-            (AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(literals))
-                .map_err(|error| PatternError {
-                    rule: "*".into(),
-                    pattern: "*".into(),
-                    reason: error.to_string(),
-                })?;
+        // A DFA searches fastest, but one for all the literals would take long to build.
+        let all = Literals::new(signatures.iter().enumerate(), AhoCorasickKind::ContiguousNFA)?;
+        let info = signatures.iter().enumerate().filter(|(_, signature)| signature.info);
+        let for_info = Literals::new(info, AhoCorasickKind::DFA)?;
         let lazy = |sources: &[String]| sources.iter().map(|text| Expression::new(text)).collect();
         let expressions = (signatures.iter())
             .map(|signature| Expressions {
@@ -80,7 +95,7 @@ impl Matcher {
                 details: lazy(&signature.details),
             })
             .collect();
-        Ok(Self { signatures, expressions, literals, owners })
+        Ok(Self { signatures, expressions, all, for_info })
     }
 
     pub fn signatures(&self) -> &[Signature] {
@@ -89,10 +104,9 @@ impl Matcher {
 
     /// The matching signature of the highest priority. `is_info` marks an `NCCL INFO` line.
     pub fn find(&self, line: &[u8], is_info: bool) -> Option<Match> {
-        let mut candidates: Vec<(usize, usize)> = (self.literals.find_overlapping_iter(line))
-            .map(|literal| self.owners[literal.pattern()])
-            .filter(|(signature, _)| !is_info || self.signatures[*signature].info)
-            .collect();
+        let Literals { search, owners } = if is_info { &self.for_info } else { &self.all };
+        let mut candidates: Vec<(usize, usize)> =
+            search.find_overlapping_iter(line).map(|literal| owners[literal.pattern()]).collect();
         candidates.sort_unstable_by_key(|&(signature, pattern)| {
             (Reverse(self.signatures[signature].priority), signature, pattern)
         });
@@ -100,9 +114,9 @@ impl Matcher {
         candidates.into_iter().find_map(|(signature, pattern)| {
             let expressions = &self.expressions[signature];
             let mut fields = Fields::new();
-            (expressions.patterns[pattern].capture(line, &mut fields)
-                && !expressions.unless.iter().any(|veto| veto.is_match(line)))
-            .then_some(Match { signature, fields })
+            let end = expressions.patterns[pattern].capture(line, &mut fields)?;
+            let is_vetoed = expressions.unless.iter().any(|veto| veto.is_match(line));
+            (!is_vetoed).then_some(Match { signature, fields, end })
         })
     }
 
@@ -141,13 +155,13 @@ impl Expression {
         self.compiled().is_some_and(|compiled| compiled.regex.is_match(text))
     }
 
-    /// On a match, adds the named groups that `fields` lacks.
-    fn capture(&self, line: &[u8], fields: &mut Fields) -> bool {
-        let Some(Compiled { regex, named_groups }) = self.compiled() else { return false };
+    /// On a match, adds the named groups that `fields` lacks, and says where the match ends.
+    fn capture(&self, line: &[u8], fields: &mut Fields) -> Option<usize> {
+        let Compiled { regex, named_groups } = self.compiled()?;
         if named_groups.is_empty() {
-            return regex.is_match(line);
+            return regex.find(line).map(|found| found.end());
         }
-        let Some(captures) = regex.captures(line) else { return false };
+        let captures = regex.captures(line)?;
         for (index, name) in named_groups {
             if let Some(group) = captures.get(*index).filter(|group| !group.is_empty())
                 && fields.iter().all(|(known, _)| known != name)
@@ -156,7 +170,7 @@ impl Expression {
                 fields.push((name.clone(), printable(value.trim(), LONGEST_FIELD)));
             }
         }
-        true
+        captures.get(0).map(|found| found.end())
     }
 
     fn compiled(&self) -> Option<&Compiled> {

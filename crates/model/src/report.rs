@@ -72,7 +72,9 @@ pub struct RedHerring {
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct InputSummary {
-    /// How many files of each format were read.
+    /// How many files held something known.
+    pub files: u64,
+    /// How many held each format. One file may hold several.
     pub read: Vec<FormatCount>,
     /// Files that hold nothing that ringmedic knows.
     pub skipped: Vec<String>,

@@ -18,7 +18,7 @@ pub struct Series {
     pub total_us: f64,
     /// How many samples were larger than the one before: nearly all, in a running total.
     pub rises: u64,
-    /// The largest samples, in no order.
+    /// The largest samples, largest first.
     pub peaks: Vec<Sample>,
     buckets: BTreeMap<i16, u64>,
     previous_us: f64,

@@ -32,6 +32,8 @@ pub struct Signature {
     #[serde(default)]
     pub info: bool,
     #[serde(default)]
+    pub between_hosts: bool,
+    #[serde(default)]
     pub settings: Vec<String>,
     pub summary: String,
     pub fix: Option<String>,

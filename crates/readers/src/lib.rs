@@ -9,6 +9,7 @@ mod open;
 mod runs;
 mod tables;
 mod timings;
+mod topology_file;
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -22,6 +23,7 @@ use ringmedic_model::{Artifacts, Inputs, Name};
 pub use self::format::ReadError;
 pub use self::hardware::read_topology;
 use self::log::segment::Segment;
+pub use self::topology_file::add_topology;
 
 /// Reads files, folders and archives, or standard input for `-`. A file that cannot be read is
 /// listed in the summary and costs nothing else. `on_read` hears of the bytes taken from disk.
@@ -46,6 +48,8 @@ struct Collector<'a> {
     matcher: &'a Matcher,
     names: log::Names,
     segments: Vec<Segment>,
+    /// The first file whose only interest is an error that no rule knows.
+    puzzle: Option<Segment>,
     artifacts: Artifacts,
     formats: BTreeMap<&'static str, u64>,
     summary: InputSummary,
@@ -54,32 +58,45 @@ struct Collector<'a> {
 impl<'a> Collector<'a> {
     fn new(matcher: &'a Matcher) -> Self {
         let (names, segments, artifacts, formats, summary) = Default::default();
-        Self { matcher, names, segments, artifacts, formats, summary }
+        Self { matcher, names, segments, puzzle: None, artifacts, formats, summary }
     }
 
-    fn count(&mut self, format: &'static str) {
-        *self.formats.entry(format).or_default() += 1;
+    /// Notes the formats of one file.
+    fn count(&mut self, formats: &[&'static str]) {
+        self.summary.files += u64::from(!formats.is_empty());
+        formats.iter().for_each(|format| *self.formats.entry(format).or_default() += 1);
     }
 
     fn log(&mut self, name: &Name, content: &mut dyn BufRead) -> Result<(), ReadError> {
-        let log = log::read(name, content, self.matcher, &mut self.names, &mut self.artifacts);
+        let mut log = log::read(name, content, self.matcher, &mut self.names, &mut self.artifacts);
         let is_log = log.segments.iter().any(Segment::is_telling);
         let has_settings = log.segments.iter().any(|segment| !segment.exported.is_empty());
-        if is_log {
-            self.count("log");
-        } else if has_settings {
-            self.count("list of settings");
-        } else if log.passages.is_empty() && log.problem.is_none() {
+        // A listing of hardware speaks of errors and GPUs too.
+        if !log.passages.is_empty() {
+            log.segments.iter_mut().for_each(|segment| segment.unknown_error = None);
+        }
+        let mut formats = log.passages;
+        formats.extend(is_log.then_some("log").or(has_settings.then_some("list of settings")));
+        self.count(&formats);
+        if formats.is_empty() && log.problem.is_none() {
             self.summary.skipped.push(name.to_string());
         }
         if is_log || has_settings {
             self.segments.extend(log.segments);
+        } else if self.puzzle.is_none() {
+            self.puzzle = log.segments.into_iter().find(|segment| segment.unknown_error.is_some());
         }
-        log.passages.into_iter().for_each(|format| self.count(format));
+
         log.problem.map_or(Ok(()), Err)
     }
 
     fn finish(mut self) -> Inputs {
+        // Beside anything better it may be source code or notes, but alone it is what we were asked about.
+        if let Some(puzzle) = self.puzzle.take().filter(|_| self.formats.is_empty()) {
+            self.summary.skipped.retain(|file| **file != *puzzle.file);
+            self.count(&["log"]);
+            self.segments.push(puzzle);
+        }
         let counted =
             |(format, files): (&str, u64)| FormatCount { format: format.to_owned(), files };
         self.summary.read = self.formats.into_iter().map(counted).collect();
@@ -97,11 +114,11 @@ impl open::Sink for Collector<'_> {
         if let Some(format) = format::file_formats().find(|format| (format.recognises)(name, head))
         {
             let outcome = (format.read)(name, content, &mut self.artifacts);
-            self.count(format.name);
+            self.count(&[format.name]);
             outcome
         } else if tables::json::recognises(head) {
             let (segment, problem) = tables::json::read(name, content, &mut self.names)?;
-            self.count("nccl-tests JSON");
+            self.count(&["nccl-tests JSON"]);
             self.segments.push(segment);
             problem.map_or(Ok(()), Err)
         } else if open::is_binary(head) {

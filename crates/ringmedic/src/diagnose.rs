@@ -1,7 +1,7 @@
 //! `ringmedic diagnose`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::slice;
 
@@ -53,7 +53,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         }
         None => ringmedic_rules::judge(&read(args, &args.paths, &catalog)?, &catalog),
     };
-    args.report.print(&report).context("standard output")?;
+    // A comparison's answer is in its notes.
+    let shows_notes = args.each || args.baseline.is_some();
+    ReportArgs { shows_notes, ..args.report }.print(&report).context("standard output")?;
     Ok(exit_status(report.verdict))
 }
 
@@ -102,19 +104,10 @@ fn read(args: &Args, paths: &[PathBuf], catalog: &Catalog) -> Result<Inputs> {
         });
     }
     for path in &args.topology {
-        add_topology(path, &mut inputs).with_context(|| path.display().to_string())?;
-    }
-    Ok(inputs)
-}
-
-fn add_topology(path: &Path, inputs: &mut Inputs) -> Result<()> {
-    let text = String::from_utf8_lossy(&fs::read(path)?).into_owned();
-    let name = path.display().to_string().into();
-    for job in &mut inputs.attempts {
-        ringmedic_readers::read_topology(&name, &text, &mut job.artifacts)
+        ringmedic_readers::add_topology(path, &mut inputs.attempts)
             .map_err(|error| anyhow!(error))?;
     }
-    Ok(())
+    Ok(inputs)
 }
 
 /// It draws only on a terminal. The size of a folder or a pipe is unknown.

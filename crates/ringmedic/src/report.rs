@@ -20,7 +20,7 @@ pub(crate) enum Format {
     Hosts,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Copy, Debug, clap::Args)]
 pub(crate) struct ReportArgs {
     /// How to print the report
     #[arg(long, value_enum, default_value = "text")]
@@ -31,6 +31,8 @@ pub(crate) struct ReportArgs {
     /// Show every finding in full, and what was learnt about the job
     #[arg(short, long)]
     pub verbose: bool,
+    #[arg(skip)]
+    pub shows_notes: bool,
 }
 
 impl ReportArgs {
@@ -41,9 +43,15 @@ impl ReportArgs {
     /// Text has ANSI styles.
     pub(crate) fn write(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         match self.format {
-            Format::Text => {
-                text::write(report, text::Options { is_verbose: self.verbose, width: width() }, out)
-            }
+            Format::Text => text::write(
+                report,
+                text::Options {
+                    is_verbose: self.verbose,
+                    shows_notes: self.shows_notes,
+                    width: width(),
+                },
+                out,
+            ),
             Format::Json => json::write(report, out),
             Format::Hosts => match hosts::to_drain(report, self.max_blame) {
                 Ok(hosts) if hosts.is_empty() => Ok(()),

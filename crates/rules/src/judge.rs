@@ -66,6 +66,7 @@ pub fn judge_many(jobs: &[(String, Report)]) -> Report {
                 None => inputs.read.push(count.clone()),
             }
         }
+        inputs.files += summary.files;
         inputs.skipped.extend_from_slice(&summary.skipped);
         inputs.problems.extend_from_slice(&summary.problems);
     }

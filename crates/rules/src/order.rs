@@ -9,7 +9,7 @@ use ringmedic_model::{
 
 use crate::rule::Candidate;
 
-/// The priority of a symptom which says only that the evidence stops short.
+/// The priority of what is worth saying only when no cause is found.
 pub(crate) const INCONCLUSIVE: u8 = 0;
 /// A suspect below this is too common to be a cause when nothing shows a failure.
 const TELLING_SUSPECT: u8 = 40;
@@ -26,6 +26,9 @@ pub(crate) fn settle(
     mut candidates: Vec<Candidate>,
     circumstances: &Circumstances,
 ) -> (Verdict, Vec<Finding>) {
+    for blame in candidates.iter_mut().map(|candidate| &mut candidate.finding.blame) {
+        blame.hosts = hostlist::sorted(&blame.hosts);
+    }
     candidates
         .sort_by_key(|candidate| (Reverse(candidate.priority), !candidate.finding.blame.locates()));
     let is_pace = |candidate: &Candidate| {
@@ -44,11 +47,14 @@ pub(crate) fn settle(
     let mut findings = Vec::new();
     let cause =
         choose(&candidates, has_failed, circumstances).map(|index| candidates.remove(index));
+    let is_unsettling = |candidate: &Candidate| {
+        let is_last_word =
+            candidate.onset.is_some() && !candidate.is_stale && !circumstances.is_under_way;
+        candidate.standing.is_failure() || (candidate.standing == Standing::Suspect && is_last_word)
+    };
     let verdict = match cause {
         Some(_) => Verdict::Faulty,
-        None if candidates.iter().any(|candidate| candidate.standing.is_failure()) => {
-            Verdict::Undetermined
-        }
+        None if candidates.iter().any(is_unsettling) => Verdict::Undetermined,
         None => Verdict::Healthy,
     };
     if let Some(mut cause) = cause {
@@ -56,9 +62,8 @@ pub(crate) fn settle(
         if matches!(cause.standing, Standing::Suspect | Standing::Slowdown) {
             cause.finding.confidence = Confidence::Possible;
         }
-        candidates.retain(|candidate| {
-            candidate.priority != INCONCLUSIVE || candidate.standing != Standing::Symptom
-        });
+        candidates
+            .retain(|candidate| candidate.priority != INCONCLUSIVE && !restates(candidate, &cause));
         let roles: Vec<Role> =
             candidates.iter().map(|candidate| role_beside(candidate, &cause)).collect();
         findings.push(Finding { role: Role::Cause, ..cause.finding });
@@ -70,7 +75,8 @@ pub(crate) fn settle(
         );
     } else {
         // With no cause, the symptoms' own advice on what to collect is all there is.
-        candidates.sort_by_key(|candidate| !candidate.standing.is_failure());
+        candidates
+            .sort_by_key(|candidate| (!candidate.standing.is_failure(), !is_unsettling(candidate)));
         findings.extend(candidates.into_iter().enumerate().map(|(place, candidate)| {
             let is_echo = place > 0 && candidate.standing.is_failure();
             Finding {
@@ -118,8 +124,8 @@ fn choose(
         (None, Some(other)) => Some(dead_peer_behind(candidates, other).unwrap_or(other)),
         (None, None) if circumstances.is_under_way => None,
         (None, None) => first(&|candidate| match candidate.standing {
-            Standing::Slowdown => true,
-            Standing::Suspect => candidate.priority >= TELLING_SUSPECT,
+            Standing::Slowdown => !candidate.is_stale,
+            Standing::Suspect => candidate.priority >= TELLING_SUSPECT && !candidate.is_stale,
             _ => false,
         }),
     }
@@ -172,6 +178,14 @@ fn borrow_place(cause: &mut Candidate, others: &[Candidate]) {
     if own.ranks.is_empty() && own.hosts == death.hosts {
         own.ranks.clone_from(&death.ranks);
     }
+}
+
+/// Whether this only infers from the victims what the cause says outright.
+fn restates(candidate: &Candidate, cause: &Candidate) -> bool {
+    let Finding { blame, occurrences, notes, .. } = &candidate.finding;
+    let is_inference =
+        candidate.standing == Standing::Fallback && occurrences.is_none() && notes.is_empty();
+    is_inference && !blame.hosts.is_empty() && hosts(blame).is_subset(&hosts(&cause.finding.blame))
 }
 
 fn role_beside(candidate: &Candidate, cause: &Candidate) -> Role {
@@ -231,7 +245,6 @@ fn tidy(finding: &mut Finding, verdict: Verdict, circumstances: &Circumstances) 
         }
         _ => {}
     }
-    blame.hosts = hostlist::sorted(&blame.hosts);
     blame.devices = hostlist::sorted(&blame.devices);
     blame.settings = hostlist::sorted(&blame.settings);
     blame.ranks = blame.ranks.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();

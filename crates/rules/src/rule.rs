@@ -37,11 +37,13 @@ pub struct Candidate {
     pub priority: u8,
     pub finding: Finding,
     /// When its first message was printed.
-    pub onset: Option<Onset>,
+    pub(crate) onset: Option<Onset>,
     /// Whether it blames whoever printed it, and the line does not say who that was.
     pub lacks_place: bool,
     /// Whether a launcher says that the blamed process died, rather than a rule inferring it.
     pub names_the_dead: bool,
+    /// Whether its file goes on long after its messages, as a kernel log does after boot.
+    pub is_stale: bool,
 }
 
 impl Rule {
@@ -78,7 +80,15 @@ impl Candidate {
             confirm: None,
             fix: None,
         };
-        Self { standing, priority, finding, onset: None, lacks_place: false, names_the_dead: false }
+        Self {
+            standing,
+            priority,
+            finding,
+            onset: None,
+            lacks_place: false,
+            names_the_dead: false,
+            is_stale: false,
+        }
     }
 
     pub(crate) fn family(mut self, family: Family) -> Self {

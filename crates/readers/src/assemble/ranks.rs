@@ -72,3 +72,23 @@ fn is_one_numbering(processes: &[LoggedProcess], size: u32) -> bool {
         processes.iter().filter(|logged| !logged.process.communicators.is_empty());
     communicators.len() <= 1 && with_communicators.count() <= size as usize
 }
+
+pub(super) fn is_one_process_a_task(processes: &[LoggedProcess]) -> bool {
+    let mut tasks = HashSet::default();
+    processes.iter().filter_map(|logged| logged.task).all(|task| tasks.insert(task))
+}
+
+/// Whether nothing known of ranks contradicts the idea that each task is the rank of its number.
+pub(super) fn agrees_with_tasks(processes: &[LoggedProcess], sightings: &[Origin]) -> bool {
+    let hosts: HashMap<u32, &Name> = (processes.iter())
+        .flat_map(|logged| logged.process.ranks.iter().map(|rank| (*rank, &logged.process.host)))
+        .collect();
+    let is_elsewhere = |Origin { who, task }: &Origin| {
+        task.and_then(|task| hosts.get(&task))
+            .zip(who.host.as_ref())
+            .is_some_and(|(known, seen)| *known != seen)
+    };
+    let is_own_rank =
+        |logged: &LoggedProcess| logged.task.is_none_or(|task| logged.process.ranks == [task]);
+    processes.iter().all(is_own_rank) && !sightings.iter().any(is_elsewhere)
+}

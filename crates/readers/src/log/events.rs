@@ -137,19 +137,27 @@ impl<'a> Events<'a> {
             time,
             steps_before: steps,
             steps_after: 0,
+            lines_after: 0,
         };
         let logged = LoggedEvent { event, task: origin.task, names_tasks };
         self.entries.push(Entry { logged, segment, steps_at_last: steps });
     }
 
     /// Each event with its segment, in the order of the file.
-    pub(super) fn finish(mut self, steps: u64) -> impl Iterator<Item = (usize, LoggedEvent)> {
+    pub(super) fn finish(
+        mut self,
+        steps: u64,
+        lines: u64,
+    ) -> impl Iterator<Item = (usize, LoggedEvent)> {
         for (occurrence, _) in std::mem::take(&mut self.unfinished) {
             self.fold(occurrence);
         }
         self.entries.sort_by_key(|entry| entry.logged.event.first.line);
         self.entries.into_iter().map(move |mut entry| {
-            entry.logged.event.steps_after = steps - entry.steps_at_last;
+            let event = &mut entry.logged.event;
+            event.steps_after = steps - entry.steps_at_last;
+            event.lines_after =
+                lines - event.last.as_ref().unwrap_or(&event.first).line.unwrap_or(lines);
             (entry.segment, entry.logged)
         })
     }

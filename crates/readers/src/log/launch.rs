@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use ringmedic_model::event::Who;
 use ringmedic_model::job::MOST_RANKS;
-use ringmedic_model::{Name, hostlist};
+use ringmedic_model::{Name, Version, hostlist};
 
 use super::names::Names;
 use super::scan::{after, contains, host, number, regex};
@@ -49,6 +49,18 @@ pub(super) fn is_restart(line: &[u8]) -> bool {
 pub(super) fn is_inner_launcher(line: &[u8]) -> bool {
     regex!(r"distributed[./](?:elastic|run|launch)|\btorchrun\b|launch\.py:\d+:|ChildFailedError")
         .is_match(line)
+}
+
+/// The version in a banner, an exception, a benchmark's header or a list of packages.
+pub(super) fn nccl_version(text: &[u8]) -> Option<Version> {
+    let shape = regex!(
+        r"(?:[NR]CCL(?: version ?:?|:)|nccl(?:-cu\d+)?==) ?v?(2\.\d+\.\d+)|nccl-library=(\d{4,5})"
+    );
+    let found = shape.is_match(text).then(|| shape.captures(text))??;
+    match found.get(1) {
+        Some(dotted) => Version::leading(str::from_utf8(dotted.as_bytes()).ok()?),
+        None => number(&found[2]).map(Version::from_code),
+    }
 }
 
 /// Reads lines that tie a rank or task to its host.

@@ -106,9 +106,13 @@ impl Reader<'_> {
     /// A line may hold several writers' output: text, then any number of NCCL's lines.
     fn line(&mut self, line: &[u8]) {
         let Some(mut anchor) = self.anchors.find(line, 0) else {
-            return match nccl_line::ancient_anchor(line) {
-                Some(anchor) => self.nccl_line(line, 0, &anchor),
-                None => self.text_line(line),
+            let plain = lines::out_of_web_page(line);
+            // Hard spaces hide an anchor.
+            let uncovered =
+                (plain.len() < line.len()).then(|| self.anchors.find(&plain, 0)).flatten();
+            return match uncovered.or_else(|| nccl_line::ancient_anchor(&plain)) {
+                Some(anchor) => self.nccl_line(&plain, 0, &anchor),
+                None => self.text_line(&plain),
             };
         };
         let mut start = 0;
@@ -180,17 +184,32 @@ impl Reader<'_> {
         for tracked in self.processes.all {
             segments[tracked.segment].processes.push(tracked.logged);
         }
-        for (segment, event) in self.events.finish(self.steps) {
+        for (segment, event) in self.events.finish(self.steps, self.line_number) {
             segments[segment].events.push(event);
+        }
+        let passages = self.passages.finish(self.file, self.artifacts);
+        // The durations in a listing of hardware or a profiler's summary are not a program's pace.
+        for segment in
+            segments.iter_mut().filter(|segment| !passages.is_empty() && segment.steps == 0)
+        {
+            segment.series.clear();
         }
         Log {
             segments,
-            passages: self.passages.finish(self.file, self.artifacts),
+            passages,
             problem: problem.or_else(|| {
                 is_full.then(|| "it has more processes or distinct messages than are kept".into())
             }),
         }
     }
+}
+
+/// A long line up to a little past `end`, since stock advice often follows the message itself.
+fn up_to(line: &[u8], end: usize) -> &[u8] {
+    const SHORT_LINE: usize = 400;
+    let sentence =
+        line[end..].iter().take(100).position(|byte| *byte == b'.').map_or(100, |stop| stop + 1);
+    if line.len() <= SHORT_LINE { line } else { &line[..line.len().min(end + sentence)] }
 }
 
 fn evidence(file: &Name, number: u64, line: &[u8]) -> Evidence {

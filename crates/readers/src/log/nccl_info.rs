@@ -224,7 +224,7 @@ impl InfoLine<'_> {
 }
 
 /// The version in `NCCL version 2.21.5+cuda12.4` or `RCCL version : 2.26.6-HEAD`.
-pub(super) fn version(text: &[u8]) -> Option<Version> {
+fn version(text: &[u8]) -> Option<Version> {
     let rest = after(text, "CCL version")?.trim_ascii_start();
     let rest = rest.strip_prefix(b":").unwrap_or(rest).trim_ascii_start();
     let length = rest.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.')).count();

@@ -41,6 +41,20 @@ pub(super) fn split(line: &[u8]) -> (Prefix<'_>, &[u8]) {
     (prefix, rest)
 }
 
+/// Like [`split`], but also skips a prefix of unknown shape if PyTorch's `[rank3]:` follows it.
+pub(super) fn split_at_rank(line: &[u8]) -> (Prefix<'_>, &[u8]) {
+    let (mut prefix, rest) = split(line);
+    let start = &rest[..rest.len().min(LONGEST_GROUP)];
+    let tag = memchr_iter(b'[', start).map(|at| &rest[at..]).find(|tag| tag.starts_with(b"[rank"));
+    match tag.filter(|_| prefix.rank.is_none() && prefix.prompt.is_none()).map(split) {
+        Some((Prefix { rank: Some(rank), .. }, rest)) => {
+            prefix.rank = Some(rank);
+            (prefix, rest)
+        }
+        _ => (prefix, rest),
+    }
+}
+
 impl<'a> Prefix<'a> {
     fn peel(&mut self, text: &'a [u8]) -> Option<&'a [u8]> {
         match text.first()? {

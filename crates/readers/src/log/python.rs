@@ -18,6 +18,8 @@ struct Traceback {
     /// Whether the innermost frame is in code that talks to other ranks.
     is_in_collective: bool,
     expects_source: bool,
+    /// Python reports an exception in a finaliser, and goes on.
+    is_ignored: bool,
 }
 
 #[derive(Default)]
@@ -29,10 +31,19 @@ impl Tracebacks {
     /// Whether the line is a traceback's heading, frame or quoted source, which may mention any
     /// error without being one.
     pub(super) fn is_frame(&mut self, body: &[u8], origin: &Origin) -> bool {
-        let text = body.trim_ascii_start();
-        if text.starts_with(b"Traceback (most recent") {
+        let text = body.trim_ascii();
+        let announces_ignored = text.starts_with(b"Exception ignored ");
+        if announces_ignored || text.ends_with(b"Traceback (most recent call last):") {
+            let was_announced =
+                self.open.get(origin).is_some_and(|open| open.is_ignored && open.place.is_none());
             if self.open.len() < MOST_OPEN {
-                self.open.insert(origin.clone(), Traceback::default());
+                self.open.insert(
+                    origin.clone(),
+                    Traceback {
+                        is_ignored: announces_ignored || was_announced,
+                        ..Traceback::default()
+                    },
+                );
             }
             return true;
         }
@@ -63,6 +74,22 @@ impl Tracebacks {
     /// The fields of the exception that the line states, which ends its traceback.
     pub(super) fn exception(&mut self, body: &[u8], origin: &Origin) -> Option<Fields> {
         let text = body.trim_ascii();
+        let shown = |bytes| printable(&String::from_utf8_lossy(bytes), LONGEST_TEXT);
+        // The C++ runtime prints this when an exception is not caught.
+        if let Some(message) = text.strip_prefix(b"what():") {
+            return Some(vec![
+                ("type".into(), "a C++ exception".into()),
+                ("text".into(), shown(message.trim_ascii())),
+            ]);
+        }
+        // Within a traceback, the exception may follow a logger's prefix of any shape.
+        let is_open = !self.open.is_empty() && self.open.contains_key(origin);
+        let later = || {
+            regex!(r"\b[A-Za-z_][\w.]*(?:Error|Exception): ")
+                .find(text)
+                .map(|found| &text[found.start()..])
+        };
+        let text = if is_open && exception_type(text).is_none() { later()? } else { text };
         let kind = exception_type(text)?;
         let traceback = self.open.remove(origin);
         let says_error = kind.ends_with(b"Error") || kind.ends_with(b"Exception");
@@ -70,11 +97,11 @@ impl Tracebacks {
         let is_evident =
             says_error && text.len() > kind.len() && !matches!(kind, b"Error" | b"Exception");
         let traceback = match traceback {
+            Some(open) if open.is_ignored => return None,
             Some(open) if says_error || open.place.is_some() => open,
             _ if is_evident => Traceback::default(),
             _ => return None,
         };
-        let shown = |bytes| printable(&String::from_utf8_lossy(bytes), LONGEST_TEXT);
         let mut fields: Fields = vec![
             ("type".into(), shown(kind.rsplit(|byte| *byte == b'.').next()?)),
             ("text".into(), shown(after(text, ": ").unwrap_or_default())),

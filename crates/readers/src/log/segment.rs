@@ -25,6 +25,8 @@ pub(crate) struct Segment {
     pub exported: BTreeMap<Name, Seen<Name>>,
     pub nccl_banner: Option<Seen<Version>>,
     pub progress: Option<Evidence>,
+    /// The first line that looks like an error of a GPU job, and that no rule knows.
+    pub unknown_error: Option<Evidence>,
     pub launched_together: Option<Evidence>,
     /// How many lines reported a training step.
     pub steps: u64,

@@ -8,10 +8,12 @@ use super::launch::{self, Placements};
 use super::python::Tracebacks;
 use super::scan::{contains, regex};
 use super::segment::Origin;
-use super::{Reader, evidence, lines, nccl_info, prefix};
+use super::{Reader, evidence, prefix, up_to};
 use crate::tables::{self, TableLine};
 
 const MOST_SIGHTINGS: usize = 1 << 18;
+/// An error that no rule knows is worth noting only in a file that was cut down to show it.
+const LINES_OF_AN_EXCERPT: u64 = 500;
 const MOST_VARIABLES: usize = 512;
 /// PyTorch follows an NCCL error with up to three lines that have no prefix.
 const CONTINUATION_LINES: u32 = 3;
@@ -45,8 +47,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn text_line(&mut self, line: &[u8]) {
-        let line = &*lines::out_of_web_page(line);
-        let (prefix, body) = prefix::split(line);
+        let (prefix, body) = prefix::split_at_rank(line);
         let text = body.trim_ascii();
         let mut origin = self.origin(&prefix);
         if let Some(host) = prefix.prompt {
@@ -153,15 +154,17 @@ impl Reader<'_> {
         }
         if self.segment.nccl_banner.is_none() {
             let seen = |value| Seen { value, evidence: self.evidence(line) };
-            self.segment.nccl_banner = nccl_info::version(text).map(seen);
+            self.segment.nccl_banner = launch::nccl_version(text).map(seen);
         }
     }
 
     fn error_line(&mut self, line: &[u8], text: &[u8], origin: &Origin) -> bool {
         let exception = self.text.tracebacks.exception(text, origin);
+        let mut quoted = line;
         let (message, fields) = if let Some(fields) = self.text.stalls.missing(line) {
             (Message::Stall, fields)
         } else if let Some(found) = self.matcher.find(line, contains(line, "NCCL INFO ")) {
+            quoted = up_to(line, found.end);
             (Message::Known(found.signature), found.fields)
         } else if let Some(fields) = exception {
             (Message::Exception, fields)
@@ -170,7 +173,7 @@ impl Reader<'_> {
         } else {
             return false;
         };
-        let mut occurrence = self.occurrence(message, fields, origin.clone(), line);
+        let mut occurrence = self.occurrence(message, fields, origin.clone(), quoted);
         occurrence.names_tasks = text.starts_with(b"srun:");
         self.events.record(occurrence);
         true
@@ -191,5 +194,15 @@ impl Reader<'_> {
             self.segment.progress.get_or_insert_with(evidence);
         }
         self.durations.read(text, origin, &evidence);
+        if self.segment.unknown_error.is_none() && self.line_number <= LINES_OF_AN_EXCERPT {
+            let is_error = || {
+                regex!(r"(?i)error|fail|fatal|exception|timed? ?out|abort|NCCL INFO").is_match(text)
+            };
+            let is_ours = || {
+                *origin != Origin::default()
+                    || regex!(r"(?i)[nr]ccl|cuda|gpu|torch|mpi|slurm|\brank").is_match(line)
+            };
+            self.segment.unknown_error = (is_error() && is_ours()).then(evidence);
+        }
     }
 }

@@ -70,7 +70,7 @@ pub(super) fn seconds(text: &[u8]) -> Option<u32> {
         _ => return None,
     };
     let day = two(day_start)?;
-    ((1..=12).contains(&month) && day <= 31).then_some(((month - 1) * 31 + day) * 86_400 + clock)
+    ((1..=12).contains(&month) && day <= 31).then(|| ((month - 1) * 31 + day) * 86_400 + clock)
 }
 
 #[cfg(test)]

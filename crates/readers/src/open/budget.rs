@@ -98,3 +98,26 @@ impl<R: Read> Read for Expanded<'_, R> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How much comes out of an endless decompressor that is given `stored` bytes.
+    fn expanded_from(budget: &Budget<'_>, stored: u64) -> u64 {
+        io::copy(&mut budget.stored(io::repeat(0).take(stored), u64::MAX), &mut io::sink())
+            .unwrap();
+        let mut bomb = budget.expanded(io::repeat(0), "gzip");
+        let mut buffer = vec![0; 1 << 20];
+        let mebibytes = (0..1024).take_while(|_| bomb.read_exact(&mut buffer).is_ok()).count();
+        assert!(budget.check().unwrap_err().to_string().contains("bomb"));
+        mebibytes as u64
+    }
+
+    #[test]
+    fn a_bomb_is_stopped_and_the_next_file_has_its_own_allowance() {
+        let budget = Budget::new(&|_| {});
+        assert_eq!(expanded_from(&budget, 0), 128);
+        assert_eq!(expanded_from(&budget, 1 << 20), 1 + GREATEST_RATIO);
+    }
+}

@@ -65,16 +65,10 @@ impl<'a> Page<'a> {
     pub(super) fn quotation(&mut self, evidence: &Evidence) -> io::Result<()> {
         let line = evidence.line.map(|line| format!(":{line}")).unwrap_or_default();
         let place = printable(&format!("{}{line}", evidence.file), LONGEST_PARAGRAPH);
-        let mut text = printable(&evidence.text, LONGEST_PARAGRAPH)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        if !self.options.is_verbose {
-            text = without_middle(
-                &text,
-                (QUOTATION_ROWS * (self.options.width.saturating_sub(12))).max(40),
-            );
-        }
+        let text = printable(&evidence.text, LONGEST_PARAGRAPH);
+        let rows = if self.options.is_verbose { LONGEST_PARAGRAPH } else { QUOTATION_ROWS };
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let text = without_middle(&words, rows * self.options.width.saturating_sub(10));
         if place.len() + text.len() + 4 <= self.options.width {
             return self.line(format_args!("  {DIM}{place}{DIM:#}  {text}"));
         }
@@ -84,12 +78,16 @@ impl<'a> Page<'a> {
 }
 
 /// A log line starts with who printed it and ends with what it says.
-fn without_middle(text: &str, limit: usize) -> String {
-    let characters: Vec<char> = text.chars().collect();
-    if characters.len() <= limit {
-        return text.to_owned();
-    }
-    let head = limit / 5;
-    let (start, end) = (&characters[..head], &characters[characters.len() - (limit - head - 3)..]);
-    format!("{} … {}", String::from_iter(start), String::from_iter(end))
+fn without_middle(words: &[&str], limit: usize) -> String {
+    let whole = words.join(" ");
+    let Some((first, rest)) = words.split_first().filter(|_| whole.len() > limit) else {
+        return whole;
+    };
+    let mut room = limit.saturating_sub(first.len());
+    let fitting = rest.iter().rev().take_while(|word| {
+        room = room.saturating_sub(word.len() + 1);
+        room > 0
+    });
+    let end = &rest[rest.len() - fitting.count()..];
+    if end.is_empty() { printable(&whole, limit) } else { format!("{first} … {}", end.join(" ")) }
 }

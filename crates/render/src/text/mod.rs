@@ -12,7 +12,7 @@ use ringmedic_model::{Action, Blame, Finding, Report, Role, Verdict, hostlist};
 use self::layout::{BOLD, DIM, Page};
 
 const SHOWN_LINES: usize = 3;
-const SHOWN_NOTES: usize = 4;
+const SHOWN_NOTES: usize = 6;
 const SHOWN_CAUSES: usize = 2;
 const SHOWN_CONSEQUENCES: usize = 3;
 const SHOWN_ADVICE: usize = 3;
@@ -20,6 +20,8 @@ const SHOWN_ADVICE: usize = 3;
 #[derive(Clone, Copy)]
 pub struct Options {
     pub is_verbose: bool,
+    /// Whether to show all the notes of causes and advice, though not verbose.
+    pub shows_notes: bool,
     /// In columns.
     pub width: usize,
 }
@@ -119,8 +121,9 @@ fn describe_blame(blame: &Blame) -> String {
 }
 
 fn in_full(page: &mut Page<'_>, finding: &Finding) -> io::Result<()> {
-    let (lines, notes) =
-        if page.options.is_verbose { (usize::MAX, usize::MAX) } else { (SHOWN_LINES, SHOWN_NOTES) };
+    let Options { is_verbose, shows_notes, .. } = page.options;
+    let lines = if is_verbose { usize::MAX } else { SHOWN_LINES };
+    let notes = if is_verbose || shows_notes { usize::MAX } else { SHOWN_NOTES };
     page.blank()?;
     for evidence in finding.evidence.iter().take(lines) {
         page.quotation(evidence)?;
@@ -158,6 +161,7 @@ fn list(
     page.blank()?;
     page.heading(heading)?;
     let shown = if page.options.is_verbose { findings.len() } else { findings.len().min(most) };
+    let shows_notes = page.options.shows_notes;
     for finding in &findings[..shown] {
         let count =
             finding.occurrences.filter(|count| *count > 1).map(|count| format!(" ({count} lines)"));
@@ -167,7 +171,12 @@ fn list(
                 page.paragraph("- ", &format!("{summary} [{}]", finding.rule), Style::new())?;
                 details::of_finding(page, finding)?;
             }
-            (false, Role::Advice) => page.paragraph("- ", &summary, Style::new())?,
+            (false, Role::Advice) => {
+                page.paragraph("- ", &summary, Style::new())?;
+                for note in finding.notes.iter().filter(|_| shows_notes) {
+                    page.paragraph("  ", note, Style::new())?;
+                }
+            }
             (false, _) => page.one_line("- ", &summary)?,
         }
     }
@@ -176,7 +185,7 @@ fn list(
 
 fn footer(page: &mut Page<'_>, report: &Report, hidden: usize) -> io::Result<()> {
     let (job, inputs) = (&report.job, &report.inputs);
-    let files: u64 = inputs.read.iter().map(|count| count.files).sum();
+    let files = inputs.files;
     let facts = [
         (!job.hosts.is_empty()).then(|| counted(job.hosts.len(), "host")),
         job.ranks.map(|ranks| counted(ranks as usize, "rank")),

@@ -1,5 +1,6 @@
 //! Exceptions that no signature knows: the program's own.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashSet};
 
 use ringmedic_model::event::{Event, Message};
@@ -66,18 +67,16 @@ fn run(scene: &Scene<'_>) -> Vec<Candidate> {
     own.chain((!reactions.is_empty()).then(|| followed(scene, &reactions))).collect()
 }
 
+/// Whether the program caught these and went on, or was already being ended.
 fn was_outlived(scene: &Scene<'_>, events: &[&Event]) -> bool {
-    // In logs that were concatenated, the steps after an exception may be another rank's.
-    let is_outlived = |event: &&Event| match (scene.has_failed, &scene.ending) {
-        (false, _) => event.steps_after > 1,
-        (true, ending) => {
-            event.steps_after > 1 && event.steps_before == 0 && event.reporter.rank.is_none()
-                || ending.as_ref().is_some_and(|ending| {
-                    ending.by_clock(&Onset::of(event)).is_some_and(std::cmp::Ordering::is_lt)
-                })
-        }
-    };
-    events.iter().all(|event| is_outlived(event) || scene.was_survived(event))
+    events.iter().all(|event| {
+        let since_ending =
+            scene.ending.as_ref().and_then(|ending| Onset::of(event).by_clock(ending));
+        // In logs that were concatenated, the steps after an exception may be another rank's.
+        let was_caught =
+            event.steps_after > 1 && (!scene.has_failed || scene.is_victim(&event.reporter));
+        was_caught || scene.was_survived(event) || since_ending.is_some_and(Ordering::is_gt)
+    })
 }
 
 fn described(event: &Event) -> String {

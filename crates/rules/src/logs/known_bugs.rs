@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::scene::TIMEOUT;
 use super::tables::has_wrong_values;
 use super::{LogAnalysis, Scene};
+use crate::order::INCONCLUSIVE;
 use crate::rule::{Candidate, Rule};
 
 const KNOWN_BUG: Rule = Rule {
@@ -94,7 +95,9 @@ fn fitting(job: &Job, effect: Effect) -> impl Iterator<Item = &'static Bug> {
 }
 
 pub(super) fn that_give_wrong_values(job: &Job) -> impl Iterator<Item = String> {
-    fitting(job, Effect::Wrong).map(Bug::describe)
+    let (inferred, confirmed): (Vec<_>, Vec<_>) =
+        fitting(job, Effect::Wrong).partition(|bug| bug.inferred);
+    confirmed.into_iter().chain(inferred.into_iter().rev()).take(3).map(Bug::describe)
 }
 
 fn run(scene: &Scene<'_>) -> Option<Candidate> {
@@ -122,7 +125,8 @@ fn run(scene: &Scene<'_>) -> Option<Candidate> {
             Action::FixSite,
             format!("If nothing else explains it, try NCCL {newest_fix} or later."),
         );
-    candidate.priority = 20;
+    // A version is worth suspecting for a hang only while nothing else explains it.
+    candidate.priority = if has_hung { INCONCLUSIVE } else { 20 };
     candidate.finding.notes.extend(bugs.iter().map(|bug| bug.describe()));
     Some(candidate)
 }

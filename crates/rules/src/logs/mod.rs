@@ -1,6 +1,7 @@
 //! Rules about what logs show.
 
 mod exceptions;
+mod first_exit;
 mod horovod;
 mod known_bugs;
 mod lost_peer;
@@ -17,8 +18,7 @@ mod timeouts;
 mod unknown_warnings;
 
 pub(crate) use self::messages::red_herrings;
-pub use self::scene::Onset;
-pub(crate) use self::scene::Scene;
+pub(crate) use self::scene::{Onset, Scene};
 use crate::rule::{Candidate, Rule};
 
 /// Like [`crate::rule::Analysis`], for rules that also need to know what messages mean.
@@ -27,11 +27,12 @@ struct LogAnalysis {
     run: fn(&Scene<'_>) -> Vec<Candidate>,
 }
 
-const ANALYSES: [LogAnalysis; 16] = [
+const ANALYSES: [LogAnalysis; 17] = [
     messages::ANALYSIS,
     exceptions::ANALYSIS,
     unknown_warnings::ANALYSIS,
     lost_peer::ANALYSIS,
+    first_exit::ANALYSIS,
     timeouts::ANALYSIS,
     horovod::ANALYSIS,
     start_up::ANALYSIS,

@@ -10,18 +10,14 @@ use ringmedic_model::signature::Signature;
 use ringmedic_model::{Evidence, Job, Name};
 
 pub(super) const TIMEOUT: &str = "collective-timeout";
+pub(super) const TIME_LIMIT: &str = "scheduler-time-limit";
 pub(super) const CONNECTION_CLOSED: &str = "connection-closed";
 /// A process that prints one of these was let down by another.
 const VICTIMS_MESSAGES: [&str; 4] =
     [TIMEOUT, CONNECTION_CLOSED, "torch-nccl-remote-error", "gloo-peer-lost"];
 /// Whatever is killed after one of these is killed to clear up.
-const ENDINGS: [&str; 5] = [
-    TIMEOUT,
-    "scheduler-time-limit",
-    "slurm-step-cancelled",
-    "slurm-preempted",
-    "torchrun-signalled",
-];
+const ENDINGS: [&str; 5] =
+    [TIMEOUT, TIME_LIMIT, "slurm-step-cancelled", "slurm-preempted", "torchrun-signalled"];
 
 pub(crate) struct Scene<'a> {
     pub job: &'a Job,
@@ -34,6 +30,7 @@ pub(crate) struct Scene<'a> {
     pub footer: Option<&'a Evidence>,
     /// The first sign that the job was being ended.
     pub ending: Option<Onset>,
+
     victims: HashMap<Speaker, &'a Event>,
 }
 
@@ -52,7 +49,7 @@ impl Speaker {
 
 /// When a message first appeared.
 #[derive(Clone, Debug)]
-pub struct Onset {
+pub(crate) struct Onset {
     time: Option<u32>,
     file: Name,
     line: Option<u64>,
@@ -100,6 +97,7 @@ impl<'a> Scene<'a> {
                 || job.series.iter().any(|series| series.count > 0),
             footer: footers.and_then(|footers| Some(&footers.last()?.evidence)),
             ending: None,
+
             victims: HashMap::new(),
         };
         scene.has_failed = job.events.iter().any(|event| scene.is_failure(event));
@@ -148,12 +146,14 @@ impl<'a> Scene<'a> {
             && !self.was_survived(event)
     }
 
-    /// Whether a benchmark went on to its end after this.
+    /// Whether a benchmark went on to its end after this, or training after a retry.
     pub(super) fn was_survived(&self, event: &Event) -> bool {
-        self.footer.is_some_and(|footer| {
-            let is_earlier = footer.file == event.first.file && event.first.line < footer.line;
-            is_earlier || self.id(event) == Some(CONNECTION_CLOSED)
-        })
+        let was_retried = event.first.text.contains("NCCL INFO") && event.steps_after > 1;
+        was_retried
+            || self.footer.is_some_and(|footer| {
+                let is_earlier = footer.file == event.first.file && event.first.line < footer.line;
+                is_earlier || self.id(event) == Some(CONNECTION_CLOSED)
+            })
     }
 
     /// The host at the other end, by the job's own name for it.
@@ -187,6 +187,13 @@ impl<'a> Scene<'a> {
         }
         let is_closed = job.processes.iter().any(|process| process.stage() == Some(Stage::Closed));
         !(job.processes.is_empty() && job.nccl_banner.is_none()) && !self.has_run && !is_closed
+    }
+
+    /// Whether every rank is known to be on the same host.
+    pub(super) fn is_one_host(&self) -> bool {
+        let job = self.job;
+        job.hosts.len() == 1
+            && job.world_size.is_some_and(|size| job.rank_hosts.len() == size as usize)
     }
 
     pub(super) fn uses_rdma(&self) -> bool {

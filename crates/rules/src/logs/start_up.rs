@@ -8,8 +8,8 @@ use ringmedic_model::{
     Action, Confidence, Family, Job, Name, Process, Standing, Version, hostlist,
 };
 
+use super::LogAnalysis;
 use super::stops_short::position;
-use super::{LogAnalysis, Scene};
 use crate::phrases;
 use crate::rule::{Candidate, Rule};
 
@@ -209,42 +209,28 @@ fn stopped_early(job: &Job) -> Option<Candidate> {
 /// The processes at `stage`, if they are one stretch of the ring, less those at its ends that
 /// only wait: the next rank waits to be called, and the previous one for an address or an answer.
 fn without_neighbours<'a>(ring: &[&'a Process], stage: Stage) -> Option<Vec<&'a Process>> {
-    let is_behind = |at: usize| ring[at % ring.len()].stage() == Some(stage);
-    let mut starts = (0..ring.len()).filter(|at| is_behind(*at) && !is_behind(at + ring.len() - 1));
-    let start = starts.next().filter(|_| starts.next().is_none() || stage != Stage::InitStarted)?;
-    let all =
-        (start..start + ring.len()).filter(|at| is_behind(*at)).map(|at| ring[at % ring.len()]);
-    let stretch: Vec<&Process> = all.collect();
-    let by_host: Vec<&[&Process]> = stretch.chunk_by(|one, other| one.host == other.host).collect();
-    let ranks = |process: &Process| process.ranks.first().copied();
-    let is_adjacent = |one: &[&Process], other: &[&Process]| {
-        let place = |process: &Process| ring.iter().position(|member| member.host == process.host);
-        let (from, to) = (place(one[0]), place(other[0]));
-        from.zip(to).is_some_and(|(from, to)| {
-            ring.iter()
-                .cycle()
-                .skip(from)
-                .find(|member| member.host != one[0].host)
-                .is_some_and(|next| std::ptr::eq(*next, ring[to]))
-        })
+    let behind = |host: &[&'a Process]| -> Vec<&'a Process> {
+        host.iter().copied().filter(|process| process.stage() == Some(stage)).collect()
     };
-    if stretch.iter().any(|process| ranks(process).is_none()) && by_host.len() > 1 {
-        return None;
+    let mut hosts: Vec<_> = ring.chunk_by(|one, next| one.host == next.host).map(behind).collect();
+    // The stretch may wrap around the end of the ring.
+    let gap = hosts.iter().position(Vec::is_empty)?;
+    hosts.rotate_left(gap);
+    let mut stretches = hosts.split(Vec::is_empty).filter(|stretch| !stretch.is_empty());
+    let stretch = stretches.next().filter(|_| stretches.next().is_none())?;
+    let is_ordered = stretch.iter().flatten().all(|process| !process.ranks.is_empty());
+    let is_bootstrap = stage == Stage::InitStarted;
+    match stretch {
+        [only] => Some(match only[..] {
+            [culprit, _] | [_, culprit, _] if is_bootstrap => vec![culprit],
+            _ => only.clone(),
+        }),
+        _ if !is_ordered => None,
+        [first, second] if second.len() > first.len() => Some(second.clone()),
+        [first, second] if first.len() > second.len() || is_bootstrap => Some(first.clone()),
+        [_, middle, _] => Some(middle.clone()),
+        _ => None,
     }
-    Some(match by_host.as_slice() {
-        [[culprit, _]] | [[_, culprit, _]] if stage == Stage::InitStarted => vec![*culprit],
-        [only] => only.to_vec(),
-        [first, second]
-            if is_adjacent(first, second)
-                && (stage == Stage::InitStarted || first.len() != second.len()) =>
-        {
-            if second.len() > first.len() { second } else { first }.to_vec()
-        }
-        [first, middle, last] if is_adjacent(first, middle) && is_adjacent(middle, last) => {
-            middle.to_vec()
-        }
-        _ => return None,
-    })
 }
 
 fn shortest_log(processes: &[&Process], stage: Stage) -> Option<Candidate> {

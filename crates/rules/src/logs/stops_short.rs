@@ -2,7 +2,7 @@
 
 use ringmedic_model::process::Stage;
 use ringmedic_model::text::size;
-use ringmedic_model::{Action, Confidence, Family, Job, Process, Standing, hostlist};
+use ringmedic_model::{Action, Confidence, Family, Process, Standing, hostlist};
 
 use super::{LogAnalysis, Scene};
 use crate::order::INCONCLUSIVE;
@@ -17,6 +17,14 @@ const STOPS_SHORT: Rule = Rule {
         got and what that stage waits for.",
 };
 
+const UNKNOWN_ERROR: Rule = Rule {
+    id: "unknown-error",
+    family: Family::Application,
+    title: "The log holds an error that no rule knows, and nothing else",
+    explanation: "A line speaks of an error and of GPUs, ranks or a launcher, and nothing in the input \
+        shows a job running or failing. That is too little to call the job healthy, or to name a cause.",
+};
+
 const UNHEARD_HOSTS: Rule = Rule {
     id: "hosts-without-nccl-log",
     family: Family::Launcher,
@@ -27,8 +35,14 @@ const UNHEARD_HOSTS: Rule = Rule {
 };
 
 pub(super) const ANALYSIS: LogAnalysis = LogAnalysis {
-    rules: &[&STOPS_SHORT, &UNHEARD_HOSTS],
-    run: |scene| stops_short(scene).into_iter().chain(unheard_hosts(scene)).collect(),
+    rules: &[&STOPS_SHORT, &UNKNOWN_ERROR, &UNHEARD_HOSTS],
+    run: |scene| {
+        stops_short(scene)
+            .or_else(|| unknown_error(scene))
+            .into_iter()
+            .chain(unheard_hosts(scene))
+            .collect()
+    },
 };
 
 /// Where a process is when `stage` is its last milestone.
@@ -82,15 +96,23 @@ fn stops_short(scene: &Scene<'_>) -> Option<Candidate> {
         (STOPS_SHORT.found(Standing::Symptom, INCONCLUSIVE, summary))
             .confidence(Confidence::Possible)
             .evidence(line.or(any_line))
-            .fix(Action::Collect, next_steps(job, slowest.map(|stage| stage.value))),
+            .fix(Action::Collect, next_steps(scene, slowest.map(|stage| stage.value))),
     )
 }
 
-fn next_steps(job: &Job, stage: Option<Stage>) -> String {
-    let is_one_host = job.hosts.len() == 1
-        && job.world_size.is_some_and(|size| job.rank_hosts.len() == size as usize);
-    let uses_p2p = job.processes.iter().any(|process| process.paths.peer_to_peer.is_some());
-    let experiment = match is_one_host {
+fn unknown_error(scene: &Scene<'_>) -> Option<Candidate> {
+    let job = scene.job;
+    let line = job.unknown_error.as_ref().filter(|_| !scene.is_under_way() && !scene.has_failed)?;
+    let summary = "The log holds what looks like an error, but no rule knows it.".to_owned();
+    Some(UNKNOWN_ERROR.found(Standing::Symptom, INCONCLUSIVE, summary).confidence(Confidence::Possible).evidence([line]).fix(
+        Action::Collect,
+        "Run again with NCCL_DEBUG=INFO, and diagnose the whole output of every rank and of the launcher.",
+    ))
+}
+
+fn next_steps(scene: &Scene<'_>, stage: Option<Stage>) -> String {
+    let uses_p2p = scene.job.processes.iter().any(|process| process.paths.peer_to_peer.is_some());
+    let experiment = match scene.is_one_host() {
         true if uses_p2p && stage >= Some(Stage::Ready) => {
             "If it hangs, try NCCL_P2P_DISABLE=1: if that cures it, turn off ACS and the IOMMU, which break peer-to-peer copies over PCIe."
         }

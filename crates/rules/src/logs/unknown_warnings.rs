@@ -52,7 +52,7 @@ fn candidate(scene: &Scene<'_>, events: &[&Event], is_aftermath: bool) -> Candid
         .find(|(_, hints)| hints.iter().any(|hint| first.first.text.contains(hint)));
     let who = phrases::opening(events.iter().map(|event| &event.reporter), "NCCL");
     let summary = format!("{who} warned: {}", first.field("text").unwrap_or_default());
-    let candidate = (UNKNOWN_WARNING.found(Standing::Suspect, 30, summary))
+    let candidate = (UNKNOWN_WARNING.advice(summary))
         .family(family.map_or(Family::Software, |(family, _)| *family))
         .confidence(Confidence::Possible)
         .quoting(events)
@@ -65,7 +65,7 @@ fn candidate(scene: &Scene<'_>, events: &[&Event], is_aftermath: bool) -> Candid
     let mut candidate = blame::reporters(candidate, scene.job, events);
     let was_outlived = events
         .iter()
-        .all(|event| event.steps_after > 1 && event.steps_before == 0 || scene.was_survived(event));
+        .all(|event| (event.steps_after > 1 && !scene.has_failed) || scene.was_survived(event));
     let is_trouble = scene.has_failed || scene.stops_short();
     (candidate.standing, candidate.priority) = match candidate.finding.blame.locates() {
         _ if is_aftermath => (Standing::Symptom, 5),

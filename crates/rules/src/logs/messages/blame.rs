@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ringmedic_model::event::{Event, Who};
 use ringmedic_model::signature::{Accused, Signature};
-use ringmedic_model::{Confidence, Job, Name, Part};
+use ringmedic_model::{Confidence, Family, Job, Name, Part};
 
 use super::links;
 use crate::logs::Scene;
@@ -20,7 +20,11 @@ pub(super) fn assign(
         Accused::Nobody => candidate,
         Accused::Reporter => reporters(candidate, scene.job, events),
         Accused::Named => {
-            processes(candidate, scene.job, events.iter().flat_map(|event| &event.subjects))
+            let mut candidate =
+                processes(candidate, scene.job, events.iter().flat_map(|event| &event.subjects));
+            candidate.lacks_place = events.iter().all(|event| event.subjects.is_empty())
+                && candidate.finding.family == Family::PeerLost;
+            candidate
         }
         Accused::Peer => peers(candidate, scene, events),
         Accused::Link => links::vote(candidate, scene, events),
@@ -80,26 +84,23 @@ fn processes<'a>(
         hosts.extend(&who.host);
         ranks.extend(who.rank);
     }
+    // Without a list of the job's hosts, the few that a launcher names are not known to be all.
     let all_hosts = job.hosts.len().max(hosts.len());
-    let is_on_all_hosts = hosts.len() > 1
-        && (hosts.len() == all_hosts || (hosts.len() > 4 && hosts.len() * 2 > all_hosts));
-    let is_on_all_ranks =
-        ranks.len() > 1 && job.world_size.is_none_or(|size| ranks.len() * 2 > size as usize);
-    // With no list of the job's hosts, those that a launcher names may be all or a few.
-    let mut candidate =
-        match is_on_all_hosts && !(job.hosts.len() < hosts.len() && hosts.len() <= 2) {
-            true => candidate.note(format!(
-                "It shows on {} of the {all_hosts} hosts, so none is singled out.",
-                hosts.len()
-            )),
-            false => candidate.blame_hosts(hosts),
-        };
-    if !is_on_all_ranks
-        || (!is_on_all_hosts
-            && ranks.len() <= 16
-            && job.world_size.is_none_or(|size| ranks.len() < size as usize)
-            && job.hosts.len() > 1)
-    {
+    let is_listed = job.hosts.len() >= hosts.len() || hosts.len() > 2;
+    let is_most = hosts.len() == all_hosts || (hosts.len() > 4 && hosts.len() * 2 > all_hosts);
+    let mut candidate = match hosts.len() > 1 && is_listed && is_most {
+        true => candidate.note(format!(
+            "It shows on {} of the {all_hosts} hosts, so none is singled out.",
+            hosts.len()
+        )),
+        false => candidate.blame_hosts(hosts),
+    };
+    let size = [
+        job.world_size.unwrap_or(0) as usize,
+        job.rank_hosts.len(),
+        ranks.last().map_or(0, |last| *last as usize + 1),
+    ];
+    if ranks.len() == 1 || size.iter().any(|size| ranks.len() * 2 <= *size) {
         candidate.finding.blame.ranks.extend(ranks);
     }
     candidate

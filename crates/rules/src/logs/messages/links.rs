@@ -46,13 +46,21 @@ pub(super) fn vote(mut candidate: Candidate, scene: &Scene<'_>, events: &[&Event
     }
 
     let total = links.len();
-    let culprits = shared_ends(&mut links);
+    let reporters: BTreeSet<Name> =
+        events.iter().filter_map(|event| reporter(event).host).collect();
+    let culprits =
+        shared_ends(&mut links, |end| reporters.contains(end) || scene.job.hosts.contains(end));
     if !culprits.is_empty() {
+        let share = if links.is_empty() {
+            "all".to_owned()
+        } else {
+            format!("{} of the", total - links.len())
+        };
+        let verb = if culprits.len() == 1 { "is" } else { "are" };
+        let culprits_named = hostlist::describe(&culprits);
         candidate.finding.summary = format!(
-            "{} is at one end of {} of the {} that failed. ",
-            hostlist::describe(&culprits),
-            total - links.len(),
-            counted(total, "link"),
+            "{culprits_named} {verb} at one end of {share} {} that failed. ",
+            counted(total, "link")
         );
         if candidate.finding.family == Family::Rdma {
             candidate.finding.action = Action::Exclude;
@@ -77,7 +85,7 @@ pub(super) fn vote(mut candidate: Candidate, scene: &Scene<'_>, events: &[&Event
 }
 
 /// Takes out the links of the few hosts that account for nearly all of them, and returns those.
-fn shared_ends(links: &mut BTreeSet<Link>) -> Vec<Name> {
+fn shared_ends(links: &mut BTreeSet<Link>, is_host: impl Fn(&Name) -> bool) -> Vec<Name> {
     let mut rest = links.clone();
     let mut culprits = Vec::new();
     while culprits.len() < MOST_CULPRITS {
@@ -88,7 +96,11 @@ fn shared_ends(links: &mut BTreeSet<Link>) -> Vec<Name> {
         let has_rival = rest
             .iter()
             .any(|link| link.contains(host) && link.iter().all(|end| degrees[end] == *degree));
-        if *degree < 2 || has_rival {
+        // An address that no log explains may be another interface of a host already counted.
+        let far_ends =
+            rest.iter().filter(|link| link.contains(host)).flatten().filter(|end| end != host);
+        let unexplained = far_ends.filter(|end| !is_host(end)).count();
+        if degree - unexplained.div_ceil(2) < 2 || has_rival {
             break;
         }
         let host = Name::clone(host);
@@ -108,7 +120,8 @@ mod tests {
 
     fn culprits(links: &str) -> String {
         let link = |pair: &str| [pair[..1].into(), pair[1..].into()];
-        let mut culprits = shared_ends(&mut links.split(' ').map(link).collect());
+        let mut culprits =
+            shared_ends(&mut links.split(' ').map(link).collect(), |end| &**end != "?");
         culprits.sort();
         culprits.concat()
     }
@@ -117,6 +130,7 @@ mod tests {
     fn only_an_end_that_stands_out_is_accused() {
         assert_eq!(culprits("ab"), "");
         assert_eq!(culprits("ab bc"), "b");
+        assert_eq!(culprits("ab b?"), "");
         assert_eq!(culprits("ab bc xy yz"), "by");
         assert_eq!(culprits("ax bx cx dx ef"), "x");
         assert_eq!(culprits("ab bc cd de ae"), "");

@@ -13,11 +13,14 @@ use ringmedic_model::signature::{Accused, Signature, Variant};
 use ringmedic_model::{Action, Confidence, Family, Standing, Version};
 
 use self::wording::Wording;
+use super::scene::{TIME_LIMIT, TIMEOUT};
 use super::{LogAnalysis, Onset, Scene};
 use crate::rule::Candidate;
 
 /// From here up, a message reports a fault that no other rank's failure can have caused.
 const SELF_EVIDENT: u8 = 75;
+/// A message with more lines than this after it is not what its file was collected to show.
+const LINES_OF_AN_EXCERPT: u64 = 60;
 
 pub(super) const ANALYSIS: LogAnalysis = LogAnalysis {
     rules: &[],
@@ -69,8 +72,10 @@ fn candidate(
         signature.variants.iter().find(|variant| applies(variant, scene, events[0], version));
     let standing = match variant.and_then(|variant| variant.standing).unwrap_or(signature.standing)
     {
-        Standing::Fallback | Standing::Symptom
-            if events.iter().all(|event| scene.was_survived(event)) =>
+        _ if signature.between_hosts && scene.is_one_host() => Standing::Harmless,
+        Standing::Cause if signature.priority >= SELF_EVIDENT => Standing::Cause,
+        standing
+            if standing.is_failure() && events.iter().all(|event| scene.was_survived(event)) =>
         {
             Standing::Advice
         }
@@ -88,6 +93,7 @@ fn candidate(
             .quoting(&events);
     candidate.finding.action = action.unwrap_or(Action::Collect);
     candidate.finding.occurrences = Some(occurrences);
+    candidate.is_stale = events.iter().all(|event| event.lines_after > LINES_OF_AN_EXCERPT);
     candidate.names_the_dead = accused == Accused::Named && family == Family::PeerLost;
     candidate = blame::settings(candidate, scene, signature, &events);
     candidate = blame::assign(candidate, scene, accused, &events);
@@ -112,6 +118,7 @@ fn candidate(
 fn is_secondary(scene: &Scene<'_>, signature: &Signature, event: &Event) -> bool {
     match (signature.blame, signature.family) {
         _ if signature.priority >= SELF_EVIDENT => false,
+        _ if signature.id == TIME_LIMIT => scene.events_of(&[TIMEOUT]).next().is_some(),
         // PyTorch quotes these after its own complaint about the peer.
         (_, Family::Rdma | Family::Interface) => false,
         (Accused::Reporter, _) => scene.is_aftermath(event),

@@ -44,8 +44,11 @@ pub(crate) const ANALYSIS: LogAnalysis =
 fn run(scene: &Scene<'_>) -> Vec<Candidate> {
     let version = scene.job.nccl_version();
     let found = scene.job.settings().into_iter().take(2048).filter_map(|((name, value), line)| {
+        // What NCCL logs it has read, though it may be newer than our list.
+        let was_read = line.text.contains("NCCL INFO");
         let candidate = misspelt(name)
-            .or_else(|| other_version(name, version?))
+            .filter(|_| !was_read)
+            .or_else(|| other_version(name, version.filter(|_| !was_read)?))
             .or_else(|| bad_value(name, value))?;
         Some(candidate.blame_setting(name, value).evidence([line]))
     });

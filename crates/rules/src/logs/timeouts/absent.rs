@@ -72,9 +72,9 @@ pub(super) fn find(scene: &Scene<'_>, waits: &BTreeMap<u32, Wait<'_>>) -> Option
     let is_frozen = answers.is_empty() && scene.events_of(&[DUMP_REQUESTED]).next().is_some();
     let who = phrases::ranks_opening(job, heads.iter().copied());
     let waiting = format!(
-        "{} timed out waiting, first in {}",
+        "{} timed out waiting in {}",
         counted(waits.len(), "other rank"),
-        call(first)
+        first.operation()
     );
     let candidate = match is_frozen {
         true => NEVER_CALLED.found(Standing::Fallback, 38, format!("{who} fell silent, and {waiting}.")).family(Family::PeerLost).fix(
@@ -124,11 +124,6 @@ fn is_behind(queue: &Event, waits: &BTreeMap<u32, Wait<'_>>) -> bool {
         && waits.all(|wait| {
             wait.group == queue.field("group") && queue.number("enqueued") < wait.sequence()
         })
-}
-
-fn call(wait: &Wait<'_>) -> String {
-    let number = wait.sequence().map(|sequence| format!(" number {sequence}"));
-    format!("{}{}", wait.operation(), number.unwrap_or_default())
 }
 
 fn stack_command(process: Option<&Process>, host: Option<&Name>) -> String {

@@ -1,0 +1,61 @@
+//! Merges what several files say of each process.
+
+use foldhash::HashMap;
+use ringmedic_model::process::Membership;
+use ringmedic_model::{Name, Process};
+
+use crate::log::segment::LoggedProcess;
+
+/// One entry for each host and pid, which may have written to several files.
+pub(super) fn merged(all: impl Iterator<Item = LoggedProcess>) -> Vec<LoggedProcess> {
+    let mut processes: Vec<LoggedProcess> = Vec::new();
+    let mut places = HashMap::<(Name, u32), usize>::default();
+    for logged in all {
+        let place = *places
+            .entry((logged.process.host.clone(), logged.process.pid))
+            .or_insert(processes.len());
+        match processes.get_mut(place) {
+            None => processes.push(logged),
+            Some(known) => {
+                known.task = known.task.or(logged.task);
+                absorb(&mut known.process, logged.process);
+            }
+        }
+    }
+    drop_garbled(&mut processes);
+    processes
+}
+
+/// Keeps the fuller account, and takes from the other the communicators that it lacks.
+fn absorb(known: &mut Process, mut other: Process) {
+    if other.info_lines > known.info_lines {
+        std::mem::swap(known, &mut other);
+    }
+    for member in other.communicators {
+        let place = |member: &Membership| (member.communicator, member.rank, member.size);
+        if known.communicators.len() < 1024
+            && known.communicators.iter().all(|own| place(own) != place(&member))
+        {
+            known.communicators.push(member);
+        }
+    }
+    known.stage =
+        [known.stage.take(), other.stage].into_iter().flatten().max_by_key(|stage| stage.value);
+}
+
+/// A line cut within its host name, or glued to another, seems to come from one more host.
+fn drop_garbled(processes: &mut Vec<LoggedProcess>) {
+    let is_slight = |process: &Process| process.info_lines <= 1 && process.communicators.is_empty();
+    let mut solid = HashMap::<u32, Vec<Name>>::default();
+    for LoggedProcess { process, .. } in
+        processes.iter().filter(|logged| !is_slight(&logged.process))
+    {
+        solid.entry(process.pid).or_default().push(process.host.clone());
+    }
+    processes.retain(|LoggedProcess { process, .. }| {
+        let mut same_pid = solid.get(&process.pid).into_iter().flatten().take(256);
+        !is_slight(process)
+            || !same_pid
+                .any(|host| host.ends_with(&*process.host) || process.host.ends_with(&**host))
+    });
+}

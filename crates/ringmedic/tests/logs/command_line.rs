@@ -1,0 +1,128 @@
+//! Formats, exit statuses, `explain` and `--rules`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::jobs::Job;
+use crate::support::{Outcome, repository, run};
+
+fn piped(arguments: &[&str], log: &str) -> Outcome {
+    run(&repository(), &[&["diagnose", "-"], arguments].concat(), log.as_bytes())
+}
+
+fn with_ecc_errors(hosts: &[usize]) -> String {
+    let mut job = Job::training(8);
+    hosts.iter().for_each(|host| {
+        job.ranks[host * 8].warn(
+            0,
+            "enqueue.cc:9",
+            "Cuda failure 'uncorrectable ECC error encountered'",
+        )
+    });
+    job.merged()
+}
+
+#[test]
+fn the_exit_status_is_the_verdict() {
+    let hung = Job::training(2).each(|rank| rank.time_out(0, "ALLREDUCE"));
+    let statuses = [Job::training(2).merged(), with_ecc_errors(&[1]), hung.merged()]
+        .map(|log| piped(&[], &log).status);
+    assert_eq!(statuses, [Some(0), Some(1), Some(3)]);
+    assert_eq!(run(&repository(), &["diagnose"], b"").status, Some(2));
+}
+
+#[test]
+fn the_report_fits_a_screen_with_the_culprit_on_top() {
+    let outcome = piped(&[], &Job::training(32).waiting_for(77).merged());
+    let lines: Vec<&str> = outcome.stdout.lines().collect();
+    assert!(
+        lines[0].starts_with("FAULTY") && lines[1].contains("gpu0010, rank 77"),
+        "{}",
+        outcome.stdout
+    );
+    assert!(lines.len() <= 40 && !outcome.stdout.contains('\x1b') && outcome.stderr.is_empty());
+}
+
+#[test]
+fn json_has_every_promised_key() {
+    let report: Value = serde_json::from_str(
+        &piped(&["--format", "json"], &crate::benchmarks::table(|_| 1)).stdout,
+    )
+    .unwrap();
+    let promised = [
+        ("", "schema verdict job findings benchmarks"),
+        ("/job", "hosts ranks"),
+        (
+            "/findings/0",
+            "rule role family confidence action summary blame suspects evidence confirm fix",
+        ),
+        ("/findings/0/blame", "hosts ranks links groups devices settings"),
+        ("/findings/0/evidence/0", "file line text"),
+        ("/benchmarks/0", "collective rows"),
+        ("/benchmarks/0/rows/0", "size count type redop out_of_place in_place"),
+        ("/benchmarks/0/rows/0/in_place", "time_us algbw busbw wrong"),
+    ];
+    for (object, keys) in promised {
+        for key in keys.split(' ') {
+            assert!(report.pointer(&format!("{object}/{key}")).is_some(), "{object}/{key}");
+        }
+    }
+}
+
+#[test]
+fn hosts_are_printed_only_when_bad_and_few() {
+    let hosts =
+        |arguments: &[&str], log: &str| piped(&[&["--format", "hosts"], arguments].concat(), log);
+    assert_eq!(hosts(&[], &with_ecc_errors(&[1, 4])).stdout, "gpu0002,gpu0005\n");
+    let refused = hosts(&[], &with_ecc_errors(&[1, 4, 6]));
+    assert!(refused.stdout.is_empty() && refused.stderr.contains("--max-blame"));
+    assert_eq!(
+        hosts(&["--max-blame", "3"], &with_ecc_errors(&[1, 4, 6])).stdout,
+        "gpu0002,gpu0005,gpu0007\n"
+    );
+    assert_eq!(hosts(&[], &Job::training(3).waiting_for(9).merged()).stdout, "");
+    assert_eq!(hosts(&[], &with_ecc_errors(&[1]).replace("gpu0002", "ALL")).stdout, "");
+}
+
+#[test]
+fn explain_lists_rules_and_shows_one() {
+    let explain = |arguments: &[&str]| run(&repository(), &[&["explain"], arguments].concat(), b"");
+    assert!(explain(&[]).stdout.lines().any(|line| line.starts_with("lost-peer ")));
+    assert!(explain(&["ib-retry-exceeded"]).stdout.contains("NCCL_IB_TIMEOUT"));
+    let unknown = explain(&["retry-exceeded"]);
+    assert!(unknown.status == Some(2) && unknown.stderr.contains("ib-retry-exceeded"));
+}
+
+#[test]
+fn site_rules_of_format_1_are_used() {
+    let rules = ["--rules", "crates/ringmedic/tests/logs/site-rules/v1", "--format", "json"];
+    let report: Value = serde_json::from_str(
+        &piped(&rules, "gpu07: prolog: /scratch/$x is not a mount point\n").stdout,
+    )
+    .unwrap();
+    assert_eq!(report["findings"][0]["summary"], "/scratch/$x is not mounted on gpu07.");
+    assert_eq!(report["findings"][0]["confirm"], "ssh gpu07 findmnt '/scratch/$x'");
+}
+
+#[test]
+fn a_faulty_site_rule_is_refused_with_its_fault() {
+    let sound = include_str!("site-rules/v1/scratch.toml");
+    let faults = [
+        ("format = 1", "format = 2", "this release reads format 1"),
+        ("\"resources\"", "\"storage\"", "unknown variant `storage`"),
+        ("(?P<path>", "(?P<path", "is not valid"),
+        ("findmnt {path}", "findmnt {mount}", "{mount}"),
+        ("/scratch is not a", "/scratch is a", "does not match its example"),
+    ];
+    for (from, to, message) in faults {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("site.toml"), sound.replace(from, to)).unwrap();
+        let outcome = run(folder.path(), &["explain", "--rules", "."], b"");
+        assert!(
+            outcome.status == Some(2) && outcome.stderr.contains(message),
+            "{}",
+            outcome.stderr
+        );
+    }
+}
