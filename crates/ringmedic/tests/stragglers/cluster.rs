@@ -64,13 +64,13 @@ pub(crate) enum Axis {
 pub(crate) const AXES: [Axis; 4] = [Axis::Tensor, Axis::Data, Axis::Pipeline, Axis::World];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fault {
+pub(crate) enum Slow {
     /// Its kernels take this much longer.
-    SlowGpu(f64),
+    Gpu(f64),
     /// Its GPU stands idle for this share of each kernel's time.
-    SlowCpu(f64),
+    Cpu(f64),
     /// Every transfer that it takes part in takes this many times as long.
-    SlowLink(f64),
+    Link(f64),
 }
 
 /// What one rank did, by a clock that all share.
@@ -101,7 +101,7 @@ struct Cluster<'a> {
 pub(crate) fn play(
     layout: Layout,
     steps: usize,
-    faults: &[(usize, Fault)],
+    faults: &[(usize, Slow)],
     random: &mut Rng,
 ) -> Vec<Rank> {
     let layers = match layout.stages {
@@ -118,9 +118,9 @@ pub(crate) fn play(
         .collect();
     for &(rank, fault) in faults {
         match fault {
-            Fault::SlowGpu(share) => ranks[rank].gpu_speed *= 1.0 + share,
-            Fault::SlowCpu(share) => ranks[rank].idle_share = share,
-            Fault::SlowLink(times) => ranks[rank].link_slowdown = times,
+            Slow::Gpu(share) => ranks[rank].gpu_speed *= 1.0 + share,
+            Slow::Cpu(share) => ranks[rank].idle_share = share,
+            Slow::Link(times) => ranks[rank].link_slowdown = times,
         }
     }
     let mut cluster = Cluster { layout, layers, ranks, random };

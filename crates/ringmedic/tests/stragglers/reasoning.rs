@@ -3,7 +3,7 @@
 use ringmedic_model::timings::Source;
 use ringmedic_model::{Action, Confidence};
 
-use crate::cluster::{Fault, Layout};
+use crate::cluster::{Layout, Slow};
 use crate::views::{diagnose, job};
 use crate::{assert_says, blamed_ranks, judge_job, only};
 
@@ -15,13 +15,13 @@ const SOURCES: [Source; 3] =
 #[test]
 fn a_rank_that_is_late_because_it_waited_is_a_victim() {
     for source in SOURCES {
-        assert_eq!(blamed_ranks(&diagnose(GRID, source, &[(5, Fault::SlowGpu(0.5))], 1)), [5]);
+        assert_eq!(blamed_ranks(&diagnose(GRID, source, &[(5, Slow::Gpu(0.5))], 1)), [5]);
     }
 }
 
 #[test]
 fn the_victim_is_spared_even_without_the_culprits_trace() {
-    let mut job = job(GRID, Source::PytorchProfiler, &[(5, Fault::SlowGpu(0.5))], 1);
+    let mut job = job(GRID, Source::PytorchProfiler, &[(5, Slow::Gpu(0.5))], 1);
     job.artifacts.timings.traces.remove(5);
     assert_says(&only(&judge_job(job), "no-late-rank").summary, "7 ranks compared, out of 8");
 }
@@ -31,7 +31,7 @@ fn a_slow_link_blames_no_rank() {
     for (source, seed) in
         SOURCES.into_iter().flat_map(|source| (0..5).map(move |seed| (source, seed)))
     {
-        let blamed = blamed_ranks(&diagnose(GRID, source, &[(5, Fault::SlowLink(5.0))], seed));
+        let blamed = blamed_ranks(&diagnose(GRID, source, &[(5, Slow::Link(5.0))], seed));
         assert!(blamed.is_empty(), "{source:?} with seed {seed} blames {blamed:?}");
     }
 }
@@ -40,22 +40,22 @@ fn a_slow_link_blames_no_rank() {
 fn only_slow_kernels_exclude_a_host() {
     let action =
         |source, fault| only(&diagnose(GRID, source, &[(0, fault)], 2), "late-rank").action;
-    assert_eq!(action(Source::PytorchProfiler, Fault::SlowGpu(0.2)), Action::Exclude);
-    assert_eq!(action(Source::PytorchProfiler, Fault::SlowCpu(0.2)), Action::FixJob);
-    assert_eq!(action(Source::FlightRecorder, Fault::SlowGpu(0.2)), Action::Collect);
+    assert_eq!(action(Source::PytorchProfiler, Slow::Gpu(0.2)), Action::Exclude);
+    assert_eq!(action(Source::PytorchProfiler, Slow::Cpu(0.2)), Action::FixJob);
+    assert_eq!(action(Source::FlightRecorder, Slow::Gpu(0.2)), Action::Collect);
 }
 
 #[test]
 fn stages_without_replicas_are_not_compared() {
     let layout = Layout { data: 1, ..PIPELINE };
-    let report = diagnose(layout, Source::PytorchProfiler, &[(1, Fault::SlowGpu(1.0))], 3);
+    let report = diagnose(layout, Source::PytorchProfiler, &[(1, Slow::Gpu(1.0))], 3);
     assert_says(&only(&report, "timings-incomplete").summary, "only with their replicas");
 }
 
 #[test]
 fn stages_that_no_group_proves_leave_a_doubt() {
     let confidence = |source| {
-        only(&diagnose(PIPELINE, source, &[(6, Fault::SlowGpu(0.3))], 4), "late-rank").confidence
+        only(&diagnose(PIPELINE, source, &[(6, Slow::Gpu(0.3))], 4), "late-rank").confidence
     };
     assert_eq!(confidence(Source::PytorchProfiler), Confidence::Likely);
     assert_eq!(confidence(Source::NsightSystems), Confidence::Possible);
@@ -63,7 +63,7 @@ fn stages_that_no_group_proves_leave_a_doubt() {
 
 #[test]
 fn a_trace_that_was_cut_off_does_not_hide_the_rest() {
-    let mut job = job(GRID, Source::PytorchProfiler, &[(5, Fault::SlowGpu(0.2))], 5);
+    let mut job = job(GRID, Source::PytorchProfiler, &[(5, Slow::Gpu(0.2))], 5);
     job.artifacts.timings.traces[0].calls.truncate(60);
     assert_eq!(blamed_ranks(&judge_job(job)), [5]);
 }

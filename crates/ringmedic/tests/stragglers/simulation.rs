@@ -4,7 +4,7 @@ use fastrand::Rng;
 use ringmedic_model::timings::Source;
 
 use crate::blamed_ranks;
-use crate::cluster::{Fault, Layout};
+use crate::cluster::{Layout, Slow};
 use crate::views::diagnose;
 
 /// Tensor, data and pipeline parallelism.
@@ -38,11 +38,11 @@ fn simulate(seeds: std::ops::Range<u64>) -> Tally {
         let layout = Layout { tensor, data, stages, overlaps: random.bool() };
         let source = SOURCES[random.usize(..SOURCES.len())];
         let culprits = culprits(layout, random);
-        let kinds = [Fault::SlowGpu(0.1), Fault::SlowCpu(0.1)];
+        let kinds = [Slow::Gpu(0.1), Slow::Cpu(0.1)];
         let mut faults: Vec<_> =
             culprits.iter().map(|&rank| (rank, kinds[random.usize(..2)])).collect();
         if random.usize(..5) == 0 {
-            faults.push((random.usize(..layout.ranks()), Fault::SlowLink(2.0)));
+            faults.push((random.usize(..layout.ranks()), Slow::Link(2.0)));
         }
 
         let blamed = blamed_ranks(&diagnose(layout, source, &faults, random.u64(..)));

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use ringmedic_model::timings::{Call, Group, Kernels, Origin, Source, Trace};
 use ringmedic_model::{Job, Report};
 
-use crate::cluster::{self, AXES, Fault, Layout, Rank};
+use crate::cluster::{self, AXES, Layout, Rank, Slow};
 
 /// Clocks are up to an hour apart, and run at rates up to 100 millionths apart.
 const CLOCK_OFFSET_US: f64 = 3.6e9;
@@ -16,13 +16,13 @@ const MOST_MISSED_CALLS: usize = 4;
 pub(crate) fn diagnose(
     layout: Layout,
     source: Source,
-    faults: &[(usize, Fault)],
+    faults: &[(usize, Slow)],
     seed: u64,
 ) -> Report {
     crate::judge_job(job(layout, source, faults, seed))
 }
 
-pub(crate) fn job(layout: Layout, source: Source, faults: &[(usize, Fault)], seed: u64) -> Job {
+pub(crate) fn job(layout: Layout, source: Source, faults: &[(usize, Slow)], seed: u64) -> Job {
     let random = &mut Rng::with_seed(seed);
     let mut job = Job::default();
     for (index, rank) in cluster::play(layout, 10, faults, random).into_iter().enumerate() {
