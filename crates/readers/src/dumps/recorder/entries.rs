@@ -63,6 +63,28 @@ struct Named {
     is_on_cpu: bool,
 }
 
+impl Named {
+    /// From a name such as `nccl:all_reduce` or `nccl:send 0->1`.
+    fn new(profiling_name: &str, element_type: Name, dumps: &mut Dumps) -> Self {
+        let (back_end, rest) = profiling_name.split_once(':').unwrap_or(("", profiling_name));
+        let (name, route) = rest.split_once(' ').unwrap_or((rest, ""));
+        let route = parse_route(route);
+        let kind = kind_of(name, route.map(|(_, peer)| peer));
+        let operation = dumps.operations.intern(Operation {
+            name: if name.is_empty() { "collective" } else { name }.into(),
+            kind,
+            element_type,
+        });
+        Self {
+            operation,
+            kind,
+            own_rank: route.map(|(own, _)| own),
+            is_coalesced: name.ends_with("coalesced"),
+            is_on_cpu: back_end == "gloo",
+        }
+    }
+}
+
 impl Entries {
     /// Takes a dictionary's keys and values if they are an entry's.
     pub(super) fn take(
@@ -125,12 +147,15 @@ impl Entries {
             _ => (process_group, Value::Null),
         };
         let local_id = tree.count(local_id);
-        *self.lane_numbers.entry((local_id, text_number(name))).or_insert_with(|| {
-            let name = text_number(name).map(|_| tree.name(name));
-            let description = tree.name(description);
-            self.lanes.push(Lane { local_id, name, description, own_rank: None });
-            self.lanes.len() - 1
-        })
+        let key = (local_id, text_number(name));
+        if let Some(&known) = self.lane_numbers.get(&key) {
+            return known;
+        }
+        let name = text_number(name).map(|_| tree.name(name));
+        let description = tree.name(description);
+        self.lanes.push(Lane { local_id, name, description, own_rank: None });
+        self.lane_numbers.insert(key, self.lanes.len() - 1);
+        self.lanes.len() - 1
     }
 
     fn named(
@@ -141,25 +166,16 @@ impl Entries {
         dumps: &mut Dumps,
     ) -> Named {
         let key = [text_number(profiling_name), element_type.and_then(text_number)];
-        *self.operations.entry(key).or_insert_with(|| {
-            let whole = tree.name(profiling_name);
-            let (back_end, rest) = whole.split_once(':').unwrap_or(("", &whole));
-            let (name, route) = rest.split_once(' ').unwrap_or((rest, ""));
-            let route = parse_route(route);
-            let kind = kind_of(name, route.map(|(_, peer)| peer));
-            let operation = dumps.operations.intern(Operation {
-                name: if name.is_empty() { "collective" } else { name }.into(),
-                kind,
-                element_type: tree.name(element_type.unwrap_or(Value::Null)),
-            });
-            Named {
-                operation,
-                kind,
-                own_rank: route.map(|(own, _)| own),
-                is_coalesced: name.ends_with("coalesced"),
-                is_on_cpu: back_end == "gloo",
-            }
-        })
+        if let Some(&known) = self.operations.get(&key) {
+            return known;
+        }
+        let named = Named::new(
+            &tree.name(profiling_name),
+            tree.name(element_type.unwrap_or(Value::Null)),
+            dumps,
+        );
+        self.operations.insert(key, named);
+        named
     }
 
     /// PyTorch writes each frame once and then refers to it, so identities find a known stack.

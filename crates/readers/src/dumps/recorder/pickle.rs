@@ -70,6 +70,7 @@ impl Machine<'_, '_> {
     /// Carries out whole instructions. Returns how many bytes are left, or `None` at the end.
     fn run(&mut self, mut bytes: &[u8]) -> Result<Option<usize>, Error> {
         loop {
+            bytes = self.recall_run(bytes);
             let unread = bytes.len();
             macro_rules! next {
                 ($length:expr) => {{
@@ -91,13 +92,9 @@ impl Machine<'_, '_> {
             }
 
             let instruction = number!(u8);
-            // More than half of a dump's instructions are this one.
-            if instruction == BINGET {
-                self.recall(number!(u8).into())?;
-                continue;
-            }
             let out = &mut *self.assembler;
             match instruction {
+                BINGET => self.recall(number!(u8).into())?,
                 LONG_BINGET => self.recall(number!(u32) as usize)?,
                 BINPUT => self.remember(number!(u8).into())?,
                 LONG_BINPUT => self.remember(number!(u32) as usize)?,
@@ -127,7 +124,14 @@ impl Machine<'_, '_> {
                 }
 
                 MARK => out.mark()?,
-                EMPTY_LIST | EMPTY_DICT | EMPTY_TUPLE => out.push_container(),
+                EMPTY_LIST | EMPTY_DICT | EMPTY_TUPLE => {
+                    out.push_container();
+                    // PyTorch always marks next, and a trip round the loop is saved.
+                    if let [MARK, rest @ ..] = bytes {
+                        bytes = rest;
+                        out.mark()?;
+                    }
+                }
                 APPEND => out.fill_list(out.last(1)?)?,
                 APPENDS => out.marked().and_then(|start| out.fill_list(start))?,
                 SETITEM => out.fill_dictionary(out.last(2)?)?,
@@ -143,7 +147,21 @@ impl Machine<'_, '_> {
         }
     }
 
-    #[inline]
+    /// Two thirds of a dump's instructions are `BINGET`s, mostly in runs. Returns what follows.
+    #[inline(always)]
+    fn recall_run<'c>(&mut self, bytes: &'c [u8]) -> &'c [u8] {
+        let (instructions, memo) = (bytes.as_chunks().0, &self.memo[..]);
+        let is_recall = |&&[instruction, slot]: &&[u8; 2]| {
+            instruction == BINGET && usize::from(slot) < memo.len()
+        };
+        let run = instructions.iter().take_while(is_recall).count();
+        if run > 0 {
+            self.assembler
+                .extend(instructions[..run].iter().map(|&[_, slot]| memo[usize::from(slot)]));
+        }
+        &bytes[2 * run..]
+    }
+
     fn recall(&mut self, slot: usize) -> Result<(), Error> {
         self.assembler.push(*self.memo.get(slot).ok_or_else(|| no_memo(slot))?);
         Ok(())

@@ -2,7 +2,7 @@
 //! each is settled from its neighbours.
 
 use foldhash::HashSet;
-use ringmedic_model::dumps::{Call, Dumps, Kind, Membership, Operation, State};
+use ringmedic_model::dumps::{Call, Counters, Dumps, Kind, Membership, Operation, State};
 
 use super::entries::{Entries, Row};
 
@@ -14,28 +14,24 @@ pub(super) fn calls(
 ) -> Vec<Call> {
     let mut rows = entries.rows;
     let is_unfinished_only = rows.iter().all(|row| row.state != State::Completed);
-    let batching_lanes = join_batches(&mut rows, dumps);
+    join_batches(&mut rows, dumps);
     finish_overtaken(&mut rows, place_of_lane.len());
+    if is_unfinished_only {
+        finish_orphans(&mut rows, |lane| memberships[place_of_lane[lane]].counters);
+    }
 
     let mut last_numbers = vec![None; place_of_lane.len()];
     let calls = rows.iter().map(|row| {
         let membership = &mut memberships[place_of_lane[row.lane]];
         let last_number = last_numbers[row.lane].replace(row.collective_sequence);
-        let (mut sequence, mut state) = (row.collective_sequence, row.state);
+        let mut sequence = row.collective_sequence;
         if !row.kind.is_collective() {
+            // A dump of unfinished calls has gaps for another reason.
+            membership.has_mixed_numbers |=
+                !is_unfinished_only && last_number.is_some_and(|last| last != sequence);
             sequence = row.point_to_point_sequence;
-            // A dump of unfinished calls has gaps. It drops the end of a finished batch, but
-            // keeps the batch's sends and receives.
-            if !is_unfinished_only {
-                membership.has_mixed_numbers |=
-                    last_number.is_some_and(|last| last != row.collective_sequence);
-            } else if batching_lanes.contains(&row.lane)
-                && membership.counters.is_some_and(|counters| counters.completed >= sequence)
-            {
-                state = State::Completed;
-            }
         }
-        let Row { operation, stack, elements, created_ns, duration_ms, .. } = *row;
+        let Row { operation, stack, elements, created_ns, duration_ms, state, .. } = *row;
         let group = membership.group;
         Call { group, sequence, operation, stack, elements, created_ns, duration_ms, state }
     });
@@ -43,15 +39,12 @@ pub(super) fn calls(
 }
 
 /// Gives the calls of a batch the state of the entry that ends it, which alone has CUDA events.
-/// Returns the lanes in which calls are batched.
-fn join_batches(rows: &mut [Row], dumps: &mut Dumps) -> HashSet<usize> {
+fn join_batches(rows: &mut [Row], dumps: &mut Dumps) {
     let launch = |row: &Row| (row.lane, row.collective_sequence, row.point_to_point_sequence);
-    let mut lanes = HashSet::default();
     let mut batch_operation = None;
     for batch in rows.chunk_by_mut(|left, right| launch(left) == launch(right)) {
         let [calls @ .., end] = batch else { continue };
         let Some(first) = calls.first() else { continue };
-        lanes.insert(end.lane);
         if !end.ends_batch {
             continue;
         }
@@ -64,7 +57,20 @@ fn join_batches(rows: &mut [Row], dumps: &mut Dumps) -> HashSet<usize> {
         }
         calls.iter_mut().for_each(|call| call.state = end.state);
     }
-    lanes
+}
+
+/// A dump of unfinished calls drops the end of a finished batch, but keeps its sends and receives.
+/// It gives that away by holding the very call that the group's counters name as the last finished.
+fn finish_orphans(rows: &mut [Row], counters: impl Fn(usize) -> Option<Counters>) {
+    let mut batching_lanes = HashSet::default();
+    for row in rows.iter_mut().rev().filter(|row| !row.kind.is_collective()) {
+        if counters(row.lane).is_some_and(|it| it.completed == row.point_to_point_sequence) {
+            batching_lanes.insert(row.lane);
+        }
+        if batching_lanes.contains(&row.lane) {
+            row.state = State::Completed;
+        }
+    }
 }
 
 /// A communicator runs its calls in order, so one that precedes a finished call has finished.

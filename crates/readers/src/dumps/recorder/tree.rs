@@ -50,6 +50,7 @@ pub(super) struct Tree {
 
 impl Tree {
     /// Empty unless `value` is a container.
+    #[inline]
     pub(super) fn items(&self, value: Value) -> &[Value] {
         let Value::Container(number) = value else { return &[] };
         let span = self.containers.get(number);
@@ -69,6 +70,7 @@ impl Tree {
     }
 
     /// Empty unless `value` is text.
+    #[inline]
     pub(super) fn text(&self, value: Value) -> &str {
         let Value::Text(number) = value else { return "" };
         self.visit(self.texts[number].len() / 8);
@@ -84,6 +86,7 @@ impl Tree {
     }
 
     /// JSON dumps write some numbers as text. The recorder's "none" is -1.
+    #[inline]
     pub(super) fn count(&self, value: Value) -> Option<u64> {
         match value {
             Value::Integer(number) => number.try_into().ok(),
@@ -120,20 +123,20 @@ impl Tree {
         Value::Text(number)
     }
 
-    #[inline]
-    fn extend(&mut self, container: usize, values: &[Value]) -> Result<(), Error> {
+    #[inline(always)]
+    fn fill(&mut self, container: usize, values: &[Value]) -> Result<(), Error> {
         let Some(span) = self.containers.get_mut(container) else { return Ok(()) };
-        if span.end != self.items.len() {
-            let (old, start) = (span.start..span.end, self.items.len());
-            if !old.is_empty() {
-                if (start + old.len()) * size_of::<Value>() > MOST_BYTES || old.end > start {
-                    return Err(Error::TooLarge);
-                }
-                self.items.extend_from_within(old);
-            }
+        let start = self.items.len();
+        if span.start == span.end {
             span.start = start;
+        } else if span.end != start {
+            move_to_end(&mut self.items, span)?;
         }
-        self.items.extend(values.iter().copied());
+        // Most lists hold one item, and a call to `memcpy` would cost more.
+        match *values {
+            [value] => self.items.push(value),
+            _ => self.items.extend_from_slice(values),
+        }
         span.end = self.items.len();
         Ok(())
     }
@@ -145,6 +148,21 @@ impl Tree {
             self.containers.truncate(container);
         }
     }
+}
+
+/// Python fills a long list a thousand items at a time, with other containers in between.
+#[cold]
+fn move_to_end(items: &mut Vec<Value>, span: &mut Span) -> Result<(), Error> {
+    let (old, start) = (span.start..span.end, items.len());
+    if old.end > start {
+        return Err(out_of_place());
+    }
+    if (start + old.len()) * size_of::<Value>() > MOST_BYTES {
+        return Err(Error::TooLarge);
+    }
+    items.extend_from_within(old);
+    span.start = start;
+    Ok(())
 }
 
 /// Is offered each dictionary's keys and values, and says whether it has taken them.
@@ -172,6 +190,11 @@ impl<'a> Assembler<'a> {
     #[inline]
     pub(super) fn push(&mut self, value: Value) {
         self.stack.push(value);
+    }
+
+    #[inline(always)]
+    pub(super) fn extend(&mut self, values: impl Iterator<Item = Value>) {
+        self.stack.extend(values);
     }
 
     pub(super) fn push_text(&mut self, text: &str) {
@@ -214,9 +237,9 @@ impl<'a> Assembler<'a> {
         self.stack.len().checked_sub(count).ok_or_else(out_of_place)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill_list(&mut self, start: usize) -> Result<(), Error> {
-        self.tree.extend(self.container_below(start)?, &self.stack[start..])?;
+        self.tree.fill(self.container_below(start)?, &self.stack[start..])?;
         self.stack.truncate(start);
         Ok(())
     }
@@ -232,10 +255,11 @@ impl<'a> Assembler<'a> {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn make_tuple(&mut self, start: usize) -> Result<(), Error> {
         let (number, end) = (self.tree.containers.len(), self.tree.items.len());
         self.tree.containers.push(Span { start: end, end });
-        self.tree.extend(number, &self.stack[start..])?;
+        self.tree.fill(number, &self.stack[start..])?;
         self.stack.truncate(start);
         self.stack.push(Value::Container(number));
         Ok(())
