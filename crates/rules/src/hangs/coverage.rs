@@ -1,14 +1,16 @@
 //! What the dumps do not show: missing ranks, and a job that had not stopped.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use ringmedic_model::hostlist::describe_ranks;
 use ringmedic_model::{Action, Evidence, Standing};
 
+use super::logs::Alibis;
 use super::pages::INCONCLUSIVE;
 use super::scene::{Flaw, Scene};
 use super::stopped::Stop;
 use super::waits::Waits;
+use crate::order;
 use crate::rule::Candidate;
 
 const HOW_TO_DUMP: &str = "Collect one dump from every rank while the job hangs: with \
@@ -24,7 +26,7 @@ pub(super) fn nobody_waits(scene: &Scene<'_>) -> Option<Candidate> {
     }
     // A finished job may have dumped on one rank only, but then its logs or traces can say so.
     let is_all_there_is = scene.job.processes.is_empty();
-    let is_mostly_unseen = unseen(scene).len() >= scene.trails.len();
+    let is_mostly_unseen = scene.unseen().len() >= scene.trails.len();
     let standing =
         if is_all_there_is && is_mostly_unseen { Standing::Symptom } else { Standing::Advice };
     let summary = match scene.trails.is_empty() {
@@ -35,7 +37,7 @@ pub(super) fn nobody_waits(scene: &Scene<'_>) -> Option<Candidate> {
     };
     let held = format!("holds {} of its rank's calls", first.calls.len());
     let mut found = INCONCLUSIVE
-        .found(standing, 5, summary.to_owned())
+        .found(standing, order::INCONCLUSIVE, summary.to_owned())
         .evidence([&Evidence::new(&first.file, None, &held)])
         .fix(Action::Collect, HOW_TO_DUMP);
     found.finding.notes = gaps;
@@ -55,7 +57,10 @@ pub(super) fn job_was_running(
         Some(call) => scene.is_overtaken(call) && !stopped.contains_key(rank),
     });
     let signs = premature + in_motion.count();
-    if premature == 0 || signs < 2 || signs * 4 < scene.trails.len() + premature {
+    let dumps = scene.trails.len() + premature;
+    // One early dump in a larger job is just stale.
+    let was_running = premature * 2 >= dumps || premature > 1 && signs * 4 >= dumps;
+    if !was_running || Alibis::new(scene.job).show_waiting() {
         return None;
     }
     let summary = "The flight recorder dumps were written at different moments while the job ran, \
@@ -74,15 +79,9 @@ pub(super) fn with_gaps(
     found
 }
 
-fn unseen(scene: &Scene<'_>) -> BTreeSet<u32> {
-    let groups = scene.dumps.groups.iter().map(|(group, _)| scene.group(group));
-    let members = groups.flat_map(|group| group.members.iter()).chain(scene.set_aside.keys());
-    members.copied().filter(|rank| !scene.trails.contains_key(rank)).collect()
-}
-
 fn gaps(scene: &Scene<'_>, except: &BTreeMap<u32, Stop>) -> Vec<String> {
     let mut by_flaw = BTreeMap::<_, Vec<u32>>::new();
-    for rank in unseen(scene) {
+    for rank in scene.unseen() {
         let flaw = scene.set_aside.get(&rank).map(|(flaw, _)| *flaw);
         if flaw.is_some() || !except.contains_key(&rank) {
             by_flaw.entry(flaw).or_default().push(rank);

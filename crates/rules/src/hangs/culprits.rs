@@ -14,7 +14,8 @@ use super::wording::{agreeing, located, stack_command};
 use crate::rule::Candidate;
 
 const MOST_LINKS: usize = 4;
-const MOST_QUOTED_CULPRITS: usize = 2;
+/// Of culprits' entries, and of waiters' entries.
+const MOST_QUOTED: usize = 2;
 
 /// All culprits go in one finding, under the rule for the surest of them.
 pub(super) fn report(
@@ -45,12 +46,15 @@ pub(super) fn report(
         .evidence(&evidence(scene, &by_stop, &chain));
 
     let notes = &mut found.finding.notes;
-    notes.extend(chain.iter().take(MOST_LINKS).map(|&(wait, rank)| link(scene, wait, rank)));
-    if chain.len() > MOST_LINKS {
-        notes.push(format!("The other waits ({}) lead there too.", chain.len() - MOST_LINKS));
-    }
     if let Some(last) = scene.trails.get(&rank).and_then(|trail| trail.recording.calls.last()) {
         notes.extend(scene.stack(&format!("Rank {rank} made its last call from"), last));
+    }
+    notes.extend(chain.iter().take(MOST_LINKS).map(|&(wait, rank)| link(scene, wait, rank)));
+    if chain.len() > MOST_LINKS {
+        notes.push(format!(
+            "The chains go on through {} more.",
+            counted(chain.len() - MOST_LINKS, "call")
+        ));
     }
     if let Some((wait, _)) = chain.iter().find(|(_, awaited)| *awaited == rank) {
         notes.extend(scene.stack(&format!("Rank {} waits at", wait.waiters[0]), wait.call));
@@ -58,7 +62,7 @@ pub(super) fn report(
     if !doubtful.is_empty() {
         let ranks = describe_ranks(doubtful.iter().copied());
         notes.push(format!(
-            "Some waits end at {ranks}, with no usable dump, but possibly a victim."
+            "Some waits end at {ranks}, but without a dump a victim looks the same."
         ));
     }
     found
@@ -66,17 +70,12 @@ pub(super) fn report(
 
 fn start(scene: &Scene<'_>, stop: Stop, rank: u32, summary: String) -> Candidate {
     let host = command_host(scene.job.host_of_rank(rank).map(|host| &**host));
-    let is_only_gap = || {
-        let groups = scene.dumps.groups.iter().map(|(group, _)| scene.group(group));
-        let mut members = groups.flat_map(|group| group.members.iter());
-        members.all(|member| *member == rank || scene.trails.contains_key(member))
-    };
     let (rule, priority, confidence) = match stop {
         Stop::Idle => (&NEVER_CALLED, 44, Confidence::Likely),
         Stop::Blind | Stop::NeverStarted => (&GPU_STOPPED, 44, Confidence::Likely),
         Stop::LeftBehind => (&GPU_STOPPED, 34, Confidence::Possible),
         Stop::FellSilent => (&NEVER_CALLED, 34, Confidence::Possible),
-        Stop::Unseen if is_only_gap() => (&NO_DUMP, 41, Confidence::Likely),
+        Stop::Unseen if scene.unseen().len() == 1 => (&NO_DUMP, 41, Confidence::Likely),
         Stop::Unseen => (&NO_DUMP, 37, Confidence::Possible),
     };
     let found = rule.found(Standing::Fallback, priority, summary).confidence(confidence);
@@ -85,8 +84,7 @@ fn start(scene: &Scene<'_>, stop: Stop, rank: u32, summary: String) -> Candidate
             Action::FixJob,
             format!(
                 "Find what rank {rank} does after its last call: data loading, a checkpoint, a \
-                 lock, or a branch that the others did not take. Its process was alive, so do not \
-                 drain the host for this alone."
+                 lock, or a branch that the others did not take. Its process was alive."
             ),
         ),
         Stop::Unseen => found.confirm(format!("ssh {host} 'dmesg -T | tail -50'")).fix(
@@ -130,9 +128,8 @@ fn sentence(scene: &Scene<'_>, stop: Stop, ranks: &[u32], chain: &[(&Wait<'_>, u
             format!("{who} stopped enqueueing calls while {its} peers at the same point went on.")
         }
         (Stop::Unseen, _) => format!(
-            "{who} left no usable dump and {} all that a call lacks: {it} probably died, froze or \
-             lost the network.",
-            agreeing(ranks, "is", "are")
+            "{who} left no usable dump, and the waits end there: {it} probably died, froze or lost \
+             the network."
         ),
     })
 }
@@ -144,7 +141,7 @@ fn evidence(
     chain: &[(&Wait<'_>, u32)],
 ) -> Vec<Evidence> {
     let seen = by_stop.values().flatten().filter_map(|rank| Some((rank, scene.trails.get(rank)?)));
-    let standing = seen.take(MOST_QUOTED_CULPRITS).map(|(rank, trail)| {
+    let standing = seen.take(MOST_QUOTED).map(|(rank, trail)| {
         match (trail.front_call(), trail.recording.calls.last()) {
             (Some(call), _) => scene.entry(trail.recording, &format!("rank {rank} is at"), call),
             (None, Some(call)) => {
@@ -157,7 +154,7 @@ fn evidence(
             ),
         }
     });
-    standing.chain(chain.iter().take(MOST_LINKS).map(|(wait, _)| wait.evidence(scene))).collect()
+    standing.chain(chain.iter().take(MOST_QUOTED).map(|(wait, _)| wait.evidence(scene))).collect()
 }
 
 /// One step of a chain of waits.

@@ -74,8 +74,9 @@ fn ends_at_several(scene: &Scene<'_>, waits: &Waits<'_>, ranks: &[u32]) -> Candi
     );
     let alibis = Alibis::new(scene.job);
     let was_alive = ranks.iter().any(|&rank| alibis.of(rank) == Alibi::Waiting);
+    let is_telling = !was_alive && !scene.is_mostly_unseen();
     let found = match hosts.first() {
-        Some(host) if hosts.len() == 1 && ranks.len() > 1 && !was_alive => NO_DUMP
+        Some(host) if hosts.len() == 1 && ranks.len() > 1 && is_telling => NO_DUMP
             .found(Standing::Fallback, 37, summary)
             .blame_hosts([host])
             .confirm(format!("ssh {} 'uptime; dmesg -T | tail -50'", command_host(Some(host)))),

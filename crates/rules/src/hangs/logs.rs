@@ -36,6 +36,11 @@ impl Alibis {
         self.0.get(&rank).copied().unwrap_or_default()
     }
 
+    /// Whether any rank logged that a call timed out or failed.
+    pub(super) fn show_waiting(&self) -> bool {
+        self.0.values().any(|alibi| *alibi == Alibi::Waiting)
+    }
+
     /// Those of `ranks` that have the weakest alibi.
     pub(super) fn least_excused(&self, ranks: &[u32]) -> Vec<u32> {
         let weakest = ranks.iter().map(|&rank| self.of(rank)).min();

@@ -3,6 +3,7 @@
 
 mod coverage;
 mod culprits;
+mod delivery;
 mod impasse;
 mod logs;
 mod mismatch;

@@ -18,6 +18,7 @@ pub(super) const ALL: &[&Rule] = &[
     &RAS_BEHIND,
     &RAS_STATE,
     &RAS_ERROR,
+    &RAS_INCONCLUSIVE,
 ];
 
 pub(super) const CALL_MISMATCH: Rule = Rule {
@@ -144,4 +145,12 @@ pub(super) const RAS_ERROR: Rule = Rule {
     title: "RAS reports an error on a communicator",
     explanation: "RAS gives the error code of each rank, without its message. Ranks that report a \
         remote error are victims. The hosts of the others are suspects, whose logs say more.",
+};
+
+pub(super) const RAS_INCONCLUSIVE: Rule = Rule {
+    id: "ras-report-inconclusive",
+    family: Family::Application,
+    title: "One RAS report cannot show a hang",
+    explanation: "RAS samples each rank at a slightly different moment, so the counts and states of \
+        a running job differ too. Only a difference that a second report repeats shows a hang.",
 };

@@ -1,7 +1,7 @@
 //! Where each rank stood when the dumps were written, and which dumps can be believed.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ringmedic_model::Job;
 use ringmedic_model::dumps::{Call, Dumps, Extent, Group, Id, Kind, Recording};
@@ -38,6 +38,8 @@ pub(super) struct GroupView<'a> {
     pub finished: u32,
     /// The last collective that any seen member is still in.
     pub pending: u32,
+    /// The highest of its members' counters of finished calls, whatever sort those were.
+    pub counted: u32,
     /// Whether its members may number the same collective differently.
     pub has_mixed_numbers: bool,
 }
@@ -72,6 +74,18 @@ impl<'a> Scene<'a> {
 
     pub(super) fn group(&self, group: Id<Group>) -> &GroupView<'a> {
         &self.groups[group.index()]
+    }
+
+    /// The ranks that some dump mentions, and that have no believable dump of their own.
+    pub(super) fn unseen(&self) -> BTreeSet<u32> {
+        let members = self.groups.iter().flat_map(|group| group.members.iter());
+        let all = members.chain(self.set_aside.keys()).copied();
+        all.filter(|rank| !self.trails.contains_key(rank)).collect()
+    }
+
+    /// Whether so many dumps are missing that the absence of one says nothing.
+    pub(super) fn is_mostly_unseen(&self) -> bool {
+        self.unseen().len() > self.trails.len()
     }
 
     pub(super) fn kind(&self, call: &Call) -> Kind {
@@ -139,11 +153,21 @@ impl<'a> Scene<'a> {
     }
 
     /// A dump is outdated if a peer has finished a call that needs it and that it has not reached.
+    /// Counters do not say whether a call needed it, but hardly two groups are at a broadcast.
     fn set_aside_outdated(&mut self) {
         let mut proven = vec![0; self.groups.len()];
-        for (group, progress) in self.trails.values().flat_map(|trail| &trail.progress) {
-            if !self.groups[group.index()].has_mixed_numbers {
-                proven[group.index()] = progress.proven.max(proven[group.index()]);
+        let mut is_comparable: Vec<_> =
+            self.groups.iter().map(|it| !it.has_mixed_numbers).collect();
+        for trail in self.trails.values() {
+            for (group, progress) in &trail.progress {
+                if !self.groups[group.index()].has_mixed_numbers {
+                    proven[group.index()] = progress.proven.max(proven[group.index()]);
+                }
+                is_comparable[group.index()] &= !progress.has_exchanges;
+            }
+            for (group, counters) in trail.counters() {
+                let view = &mut self.groups[group.index()];
+                view.counted = view.counted.max(counters.completed);
             }
         }
         let mut times: Vec<_> = self.trails.values().filter_map(Trail::last_call_ns).collect();
@@ -151,9 +175,13 @@ impl<'a> Scene<'a> {
         let usual_time = times.get(times.len() / 2).copied().unwrap_or(0);
 
         let outdated = self.trails.iter().filter(|(_, trail)| {
-            trail.progress.iter().any(|(group, progress)| {
-                progress.entered.is_some_and(|entered| entered < proven[group.index()])
-            })
+            let behind = trail.counters().filter(|(group, counters)| {
+                is_comparable[group.index()] && counters.enqueued < self.group(*group).counted
+            });
+            behind.count() > 1
+                || trail.progress.iter().any(|(group, progress)| {
+                    progress.entered.is_some_and(|entered| entered < proven[group.index()])
+                })
         });
         let with_flaw = outdated.map(|(&rank, trail)| match trail.last_call_ns() {
             Some(time) if time < usual_time.saturating_sub(CLOCK_SLACK_NS) => (rank, Flaw::Old),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ringmedic_model::dumps::{Call, Group, Id, State};
 
+use super::delivery::delivered_sends;
 use super::scene::Scene;
 use super::trail::Trail;
 use super::waits::Waits;
@@ -28,17 +29,11 @@ pub(super) enum Stop {
 
 pub(super) fn find(scene: &Scene<'_>, waits: &Waits<'_>) -> BTreeMap<u32, Stop> {
     let mut stopped = BTreeMap::new();
-    for rank in &waits.awaited {
-        let trail = &scene.trails[rank];
-        let mut overtaken = trail.unfinished.iter().filter(|call| scene.is_overtaken(call));
-        let launch = |call: &Call| (call.group, call.sequence);
-        if trail.unfinished.is_empty() {
-            stopped.insert(*rank, Stop::Idle);
-        } else if overtaken
-            .next()
-            .is_some_and(|one| overtaken.any(|two| launch(one) != launch(two)))
-        {
-            stopped.insert(*rank, Stop::Blind);
+    for &rank in &waits.awaited {
+        if scene.trails[&rank].unfinished.is_empty() {
+            stopped.insert(rank, Stop::Idle);
+        } else if is_blind(scene, rank) {
+            stopped.insert(rank, Stop::Blind);
         }
     }
     let weaker = [
@@ -52,6 +47,18 @@ pub(super) fn find(scene: &Scene<'_>, waits: &Waits<'_>) -> BTreeMap<u32, Stop> 
         }
     }
     stopped
+}
+
+/// A rank can be stuck in a launch that its peers have left, but then it runs no later one.
+fn is_blind(scene: &Scene<'_>, rank: u32) -> bool {
+    let launch = |call: &Call| (call.group, call.sequence);
+    let unfinished = &scene.trails[&rank].unfinished;
+    let overtaken = unfinished.iter().copied().filter(|call| scene.is_overtaken(call));
+    if overtaken.clone().any(|call| launch(call) != launch(unfinished[0])) {
+        return true;
+    }
+    let launches: BTreeSet<_> = overtaken.chain(delivered_sends(scene, rank)).map(launch).collect();
+    launches.len() > 1
 }
 
 /// Only with `TORCH_NCCL_ENABLE_TIMING=1` is any call seen to start.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use ringmedic_model::dumps::{Call, Counters, Dumps, Group, Id, Recording, State};
 
-/// How many small broadcasts a root is taken to finish at most, before any peer takes part.
-/// NCCL's buffers have 8 slots.
-const MOST_UNANSWERED_CALLS: u32 = 16;
+/// How many small broadcasts a root can finish before any peer takes part: NCCL's buffers have
+/// this many slots.
+const MOST_UNANSWERED_CALLS: u32 = 8;
 
 pub(super) struct Trail<'a> {
     pub recording: &'a Recording,
@@ -27,8 +27,9 @@ pub(super) struct Progress {
     pub finished: u32,
     /// The last that it could not have finished unless every member had entered it.
     pub proven: u32,
-    /// The number of its last send or receive.
-    pub exchanges: u32,
+    /// Whether the dump holds a send or a receive, and the number of the last that finished.
+    pub has_exchanges: bool,
+    pub exchanged: u32,
     /// How many of its collectives the dump holds.
     pub recorded: usize,
 }
@@ -49,14 +50,12 @@ impl<'a> Trail<'a> {
         for (group, progress) in trails.values().flat_map(|trail| &trail.progress) {
             let (collectives, exchanges) = &mut seen[group.index()];
             *collectives |= progress.entered.is_some();
-            *exchanges |= progress.exchanges > 0;
+            *exchanges |= progress.has_exchanges;
         }
         for trail in trails.values_mut() {
-            for membership in &trail.recording.memberships {
-                if let Some(counters) = membership.counters
-                    && seen[membership.group.index()] == (true, false)
-                {
-                    trail.progress.entry(membership.group).or_default().refine(counters);
+            for (group, counters) in trail.counters() {
+                if seen[group.index()] == (true, false) {
+                    trail.progress.entry(group).or_default().refine(counters);
                 }
             }
         }
@@ -75,7 +74,10 @@ impl<'a> Trail<'a> {
                 running = running.or((call.state == State::Started).then_some(place));
             }
             if !kind.is_collective() {
-                progress.exchanges = call.sequence.max(1);
+                progress.has_exchanges = true;
+                if call.state == State::Completed {
+                    progress.exchanged = call.sequence;
+                }
                 continue;
             }
             progress.entered = Some(call.sequence);
@@ -94,6 +96,11 @@ impl<'a> Trail<'a> {
             groups.map(|group| (group, scratch[group.index()])).collect();
         progress.keys().for_each(|group| scratch[group.index()] = Progress::default());
         Self { recording, progress, unfinished, front: running.or(oldest) }
+    }
+
+    pub(super) fn counters(&self) -> impl Iterator<Item = (Id<Group>, Counters)> + use<'a> {
+        let memberships = self.recording.memberships.iter();
+        memberships.filter_map(|membership| Some((membership.group, membership.counters?)))
     }
 
     pub(super) fn progress_in(&self, group: Id<Group>) -> Progress {

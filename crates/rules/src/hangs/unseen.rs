@@ -8,10 +8,13 @@ use ringmedic_model::dumps::{Call, Group, Id, State};
 use super::logs::{Alibi, Alibis};
 use super::scene::{Flaw, Scene};
 use super::stopped::Stop;
+use super::trail::Trail;
 use super::waits::{Wait, Waits};
 
 /// How many of a witness's calls are retraced before giving up.
 const LONGEST_RETRACE: usize = 64;
+/// With fewer, it may be chance that all of them logged their timeouts.
+const FEWEST_LOGGED_WAITERS: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Unseen {
@@ -42,10 +45,14 @@ pub(super) fn find(scene: &Scene<'_>, waits: &Waits<'_>, stopped: &BTreeMap<u32,
             culprits.insert(rank);
         }
     }
+    culprits.extend(silent_in_logs(scene, waits, stopped, &alibis));
     if culprits.is_empty() && stopped.is_empty() {
         let sets = ends.iter().map(|(_, ranks)| ranks.iter().copied().collect::<BTreeSet<_>>());
         let at_every_end = sets.reduce(|common, next| &common & &next).unwrap_or_default();
         culprits.extend(at_every_end.first().filter(|_| at_every_end.len() == 1));
+    }
+    if scene.is_mostly_unseen() {
+        culprits.clear();
     }
     // A rank that dumped moments before the others was running when it did.
     culprits.retain(|rank| {
@@ -58,11 +65,36 @@ pub(super) fn find(scene: &Scene<'_>, waits: &Waits<'_>, stopped: &BTreeMap<u32,
     Unseen { culprits, doubtful }
 }
 
+/// Where every rank that is seen to wait also logged a timeout, an unseen one whose log is there
+/// and has none was not waiting.
+fn silent_in_logs(
+    scene: &Scene<'_>,
+    waits: &Waits<'_>,
+    stopped: &BTreeMap<u32, Stop>,
+    alibis: &Alibis,
+) -> Vec<u32> {
+    let waiters = waits.all.iter().flat_map(|wait| &wait.waiters);
+    let waiters: BTreeSet<_> = waiters.filter(|rank| !stopped.contains_key(rank)).collect();
+    if waiters.len() < FEWEST_LOGGED_WAITERS
+        || waiters.iter().any(|&&rank| alibis.of(rank) != Alibi::Waiting)
+    {
+        return Vec::new();
+    }
+    // NCCL may log to files of its own, so only PyTorch's lines show that a host's output is there.
+    let heard = waiters.iter().filter_map(|&&rank| scene.job.host_of_rank(rank));
+    let heard: HashSet<_> = heard.collect();
+    let is_logged =
+        |rank: u32| scene.job.host_of_rank(rank).is_some_and(|host| heard.contains(host));
+    let needed = waits.all.iter().flat_map(|wait| &wait.unseen).copied();
+    needed.filter(|&rank| alibis.of(rank) == Alibi::None && is_logged(rank)).collect()
+}
+
 /// Works out where an unseen rank can be from the path of a *witness*: a rank that waits for it,
 /// and so runs the same program.
 struct Inquiry<'s, 'a> {
     scene: &'s Scene<'a>,
     waits: &'s Waits<'a>,
+    stopped: &'s BTreeMap<u32, Stop>,
     /// The groups of each unseen rank, as far as other dumps list them.
     groups: HashMap<u32, Vec<Id<Group>>>,
     /// How many members of each group are unseen or have stopped.
@@ -72,7 +104,7 @@ struct Inquiry<'s, 'a> {
 }
 
 impl<'s, 'a> Inquiry<'s, 'a> {
-    fn new(scene: &'s Scene<'a>, waits: &'s Waits<'a>, stopped: &BTreeMap<u32, Stop>) -> Self {
+    fn new(scene: &'s Scene<'a>, waits: &'s Waits<'a>, stopped: &'s BTreeMap<u32, Stop>) -> Self {
         let (mut groups, mut troubled) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         for (group, _) in scene.dumps.groups.iter() {
             for member in scene.group(group).members.iter() {
@@ -87,10 +119,11 @@ impl<'s, 'a> Inquiry<'s, 'a> {
         }
         let lacking_one = (waits.all.iter())
             .filter(|wait| wait.ends_unseen() && wait.unseen.len() == 1)
-            .filter(|wait| scene.kind(wait.call).is_collective())
+            .filter(|wait| scene.kind(wait.call).is_collective() && !scene.is_overtaken(wait.call))
+            .filter(|wait| !wait.waiters.iter().any(|waiter| stopped.contains_key(waiter)))
             .map(|wait| wait.call.group)
             .collect();
-        Self { scene, waits, groups, troubled, lacking_one }
+        Self { scene, waits, stopped, groups, troubled, lacking_one }
     }
 
     fn may_be_held_up(&self, rank: u32, wait: &Wait<'_>) -> bool {
@@ -102,12 +135,31 @@ impl<'s, 'a> Inquiry<'s, 'a> {
         };
         if !self.scene.kind(wait.call).is_collective() {
             // The witness is another stage of the pipeline, whose path says nothing of this one's.
-            return has_troubled_partner() || !self.neighbours_wait_for(rank, wait.call.group);
+            // It will do only where ranks have no partners but their neighbours.
+            let mut groups =
+                witness.progress.keys().filter(|&&group| self.scene.group(group).members.len() > 1);
+            let has_partners = groups.any(|group| !self.groups_of(rank).any(|own| own == *group));
+            return has_partners || !self.neighbours_wait_for(rank, wait.call.group);
         }
         let path = &witness.recording.calls[..witness.front.unwrap_or(0)];
         let finished = path.iter().rev().filter(|call| call.state == State::Completed);
         let verdict = finished.take(LONGEST_RETRACE).find_map(|call| self.retrace(rank, call));
-        verdict.unwrap_or_else(has_troubled_partner)
+        verdict.unwrap_or_else(|| has_troubled_partner() || self.has_lagging_group(rank, witness))
+    }
+
+    /// For a witness whose dump has no path: whether a group of `rank` has finished fewer calls
+    /// than the witness's like it, for want of anyone but `rank`.
+    fn has_lagging_group(&self, rank: u32, witness: &Trail<'_>) -> bool {
+        let collective =
+            witness.counters().filter(|(group, _)| !witness.progress_in(*group).has_exchanges);
+        collective.filter(|(group, _)| self.scene.group(*group).members.len() > 1).any(
+            |(group, counters)| {
+                self.sibling(rank, group).is_none_or(|own| {
+                    self.scene.group(own).counted < counters.completed
+                        && !self.lacking_one.contains(&own)
+                })
+            },
+        )
     }
 
     /// Looks at one of the witness's earlier calls. Says `true` if `rank` may be stuck in its own
@@ -119,7 +171,7 @@ impl<'s, 'a> Inquiry<'s, 'a> {
             return (is_shared && kind.needs_everyone()).then_some(false);
         }
         // If no dump lists the rank's own group, all of its members are unseen.
-        let Some(own) = self.sibling(rank, call) else { return Some(true) };
+        let Some(own) = self.sibling(rank, call.group) else { return Some(true) };
         if kind.is_collective() {
             return match scene.group(own).finished >= call.sequence {
                 true => kind.needs_everyone().then_some(false),
@@ -131,22 +183,23 @@ impl<'s, 'a> Inquiry<'s, 'a> {
         let place = scene.group(call.group).members.iter().position(|&m| m == witness_peer)?;
         let peer = scene.group(own).members[place];
         let Some(trail) = scene.trails.get(&peer) else { return Some(true) };
-        let is_behind =
-            scene.trails.get(&witness_peer).map_or(trail.unfinished.is_empty(), |twin| {
-                trail.progress_in(own).exchanges < twin.progress_in(call.group).exchanges
-            });
-        (is_behind && !self.waits.is_exchanging(own, peer, rank)).then_some(true)
+        let is_behind = scene.trails.get(&witness_peer).is_none_or(|twin| {
+            trail.progress_in(own).exchanged < twin.progress_in(call.group).exchanged
+        });
+        let is_ready =
+            self.waits.is_at_exchange(own, peer, rank) && !self.stopped.contains_key(&peer);
+        (is_behind && !is_ready).then_some(true)
     }
 
-    /// The group that is to `rank` what the call's group is to the witness.
-    fn sibling(&self, rank: u32, call: &Call) -> Option<Id<Group>> {
+    /// The group that is to `rank` what `model` is to the witness.
+    fn sibling(&self, rank: u32, model: Id<Group>) -> Option<Id<Group>> {
         let shape = |group: Id<Group>| {
             let members = &self.scene.group(group).members;
             let stride = members.first().zip(members.get(1)).map(|(one, two)| one.abs_diff(*two));
             (&self.scene.dumps.groups[group].description, members.len(), stride)
         };
-        let alike = self.groups_of(rank).filter(|&group| shape(group) == shape(call.group));
-        let expected = self.scene.group(call.group).finished;
+        let alike = self.groups_of(rank).filter(|&group| shape(group) == shape(model));
+        let expected = self.scene.group(model).finished;
         alike.min_by_key(|&group| self.scene.group(group).finished.abs_diff(expected))
     }
 

@@ -69,6 +69,12 @@ impl<'a> Waits<'a> {
         either.iter().any(|exchange| self.exchanges.contains_key(exchange))
     }
 
+    /// Whether `rank`'s GPU is at such a send or receive, with nothing before it.
+    pub(super) fn is_at_exchange(&self, group: Id<Group>, rank: u32, peer: u32) -> bool {
+        let either = [true, false].map(|is_send| Exchange { group, rank, peer, is_send });
+        either.iter().any(|exchange| self.exchanges.get(exchange) == Some(&true))
+    }
+
     /// The waits that lead to `heads`, the nearest first, each with the rank that it waits for.
     pub(super) fn leading_to(&self, heads: &BTreeSet<u32>) -> Vec<(&Wait<'a>, u32)> {
         let mut held_by = HashMap::<u32, Vec<usize>>::new();
@@ -81,7 +87,9 @@ impl<'a> Waits<'a> {
         let (mut chain, mut is_listed) = (Vec::new(), vec![false; self.all.len()]);
         let mut queue: VecDeque<u32> = heads.iter().copied().collect();
         while let Some(rank) = queue.pop_front() {
-            for place in held_by.remove(&rank).unwrap_or_default() {
+            let mut places = held_by.remove(&rank).unwrap_or_default();
+            places.sort_by_key(|&place| self.all[place].call.created_ns);
+            for place in places {
                 let wait = &self.all[place];
                 let is_between_heads = wait.waiters.iter().all(|waiter| heads.contains(waiter));
                 if !std::mem::replace(&mut is_listed[place], true) && !is_between_heads {

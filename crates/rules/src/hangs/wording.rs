@@ -7,7 +7,7 @@ use ringmedic_model::{Evidence, Job};
 
 use super::scene::Scene;
 
-const MOST_FRAMES: usize = 6;
+const MOST_FRAMES: usize = 5;
 
 /// `rank 3 on gpu01`, or `ranks 3,9` if their hosts are unknown.
 pub(super) fn located(job: &Job, ranks: &[u32]) -> String {
@@ -91,16 +91,13 @@ impl Scene<'_> {
         Evidence::new(&recording.file, None, &text)
     }
 
-    /// The stack of a call under a heading, a line each. Nothing if the dump has no stacks.
-    pub(super) fn stack(&self, heading: &str, call: &Call) -> Vec<String> {
+    /// `opening`, and then the call's stack from the inside out. Nothing if the dump has no stacks.
+    pub(super) fn stack(&self, opening: &str, call: &Call) -> Option<String> {
         let frames = self.program_frames(call).iter().take(MOST_FRAMES);
-        let mut lines: Vec<_> = frames
-            .map(|Frame { function, file, line }| format!("  {file}:{line} in {function}"))
-            .collect();
-        if !lines.is_empty() {
-            lines.insert(0, format!("{heading}, innermost frame first:"));
-        }
-        lines
+        let places =
+            frames.map(|Frame { function, file, line }| format!("{file}:{line} ({function})"));
+        let places: Vec<_> = places.collect();
+        (!places.is_empty()).then(|| format!("{opening} {}.", places.join(", called from ")))
     }
 
     /// The frames from the first that is not PyTorch's own.

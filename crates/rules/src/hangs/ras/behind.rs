@@ -8,7 +8,7 @@ use ringmedic_model::{Action, Confidence, Evidence, Standing};
 
 use super::super::pages::RAS_BEHIND;
 use super::super::wording::agreeing;
-use super::Roster;
+use super::{Roster, SNAPSHOT_PRIORITY};
 use crate::rule::Candidate;
 
 /// Where one process stands in the communicators whose counts differ.
@@ -48,11 +48,11 @@ pub(super) fn judge(reports: &[Report], roster: &Roster<'_>) -> Option<Candidate
         (true, false) => (Standing::Fallback, Confidence::Likely),
         (true, true) => (Standing::Symptom, Confidence::Likely),
         (false, false) => (Standing::Suspect, Confidence::Possible),
-        (false, true) => (Standing::Advice, Confidence::Possible),
+        (false, true) => (Standing::Suspect, Confidence::Possible),
     };
     let lines = heads.values().flat_map(|position| position.behind_in.values().flatten());
     let found = RAS_BEHIND
-        .found(standing, 40, capitalised(&summary))
+        .found(standing, if is_stuck { 40 } else { SNAPSHOT_PRIORITY }, capitalised(&summary))
         .confidence(confidence)
         .evidence(lines.copied().chain(heads.is_empty().then_some(sample)));
     let Some((host, pid)) = party.hosts.first().zip(party.pids.first()) else {

@@ -5,7 +5,7 @@ use ringmedic_model::text::{capitalised, counted};
 use ringmedic_model::{Action, Confidence, Standing};
 
 use super::super::pages::{RAS_ERROR, RAS_STATE};
-use super::Roster;
+use super::{Roster, SNAPSHOT_PRIORITY};
 use crate::rule::Candidate;
 
 pub(super) fn outside(report: &Report, roster: &Roster<'_>) -> Option<Candidate> {
@@ -25,7 +25,7 @@ pub(super) fn outside(report: &Report, roster: &Roster<'_>) -> Option<Candidate>
         let others = counted(usual.count as usize, "other rank");
         let summary = format!("{} {deed} {others} are in.", roster.name(&party));
         let found = RAS_STATE
-            .found(Standing::Suspect, 40, capitalised(&summary))
+            .found(Standing::Suspect, SNAPSHOT_PRIORITY, capitalised(&summary))
             .confidence(Confidence::Possible)
             .evidence([&odd.evidence, &usual.evidence])
             .fix(
