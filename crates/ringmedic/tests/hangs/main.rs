@@ -1,0 +1,66 @@
+//! Hangs, from flight recorder dumps and RAS reports to the finding.
+
+#![cfg(test)]
+
+mod bad_input;
+mod dump;
+mod formats;
+mod mismatches;
+mod ras;
+mod script;
+mod simulation;
+mod waits;
+
+use std::sync::LazyLock;
+
+use ringmedic_model::{Finding, Inputs, Report, Role};
+use ringmedic_rules::Catalog;
+
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog::new([]).unwrap());
+
+/// A name and its content.
+type File = (String, Vec<u8>);
+
+fn file(name: &str, content: impl AsRef<[u8]>) -> File {
+    (name.to_owned(), content.as_ref().to_vec())
+}
+
+fn read(files: &[File]) -> Inputs {
+    let files = files.iter().map(|(name, content)| (name.as_str(), content.as_slice()));
+    ringmedic_readers::read_bytes(files, CATALOG.matcher())
+}
+
+fn diagnose(files: &[File]) -> Report {
+    ringmedic_rules::judge(&read(files), &CATALOG)
+}
+
+/// The ranks that the causes blame.
+fn blamed(report: &Report) -> Vec<u32> {
+    let causes = report.findings.iter().filter(|finding| finding.role == Role::Cause);
+    causes.flat_map(|finding| finding.blame.ranks.clone()).collect()
+}
+
+/// Checks which rule gives the first cause and whom it blames, and returns that finding.
+#[track_caller]
+fn assert_cause(files: &[File], rule: &str, ranks: &[u32]) -> Finding {
+    let report = diagnose(files);
+    let first = report.findings.first().filter(|finding| finding.role == Role::Cause);
+    assert_eq!(first.map(|finding| finding.rule.as_str()), Some(rule), "{:#?}", report.findings);
+    assert_eq!(blamed(&report), ranks, "{:#?}", report.findings);
+    report.findings[0].clone()
+}
+
+/// Checks that a rule speaks up and that nothing is called the cause, and returns its finding.
+#[track_caller]
+fn assert_undetermined(files: &[File], rule: &str) -> Finding {
+    let report = diagnose(files);
+    assert_eq!(report.verdict, ringmedic_model::Verdict::Undetermined, "{:#?}", report.findings);
+    let found = report.findings.iter().find(|finding| finding.rule == rule);
+    found.unwrap_or_else(|| panic!("{:#?}", report.findings)).clone()
+}
+
+#[track_caller]
+fn assert_healthy(files: &[File]) {
+    let report = diagnose(files);
+    assert_eq!(report.verdict, ringmedic_model::Verdict::Healthy, "{:#?}", report.findings);
+}
