@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 /// `text` without anything that a terminal would obey, cut to `limit` characters.
 pub fn printable(text: &str, limit: usize) -> String {
-    if text.len() <= limit && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+    // Without an early exit the check is vectorised.
+    if text.len() <= limit
+        && text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte))
+    {
         return text.to_owned();
     }
     let mut characters = text.chars();

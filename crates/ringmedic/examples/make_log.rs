@@ -15,7 +15,7 @@ const HOSTS_AT_ONCE: usize = 1024;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let hosts = std::env::args().nth(1).ok_or("usage: make_log HOSTS")?.parse()?;
-    let shape = Shape { hosts, link: "IB", channels: 37 };
+    let shape = Shape { hosts, link: "IB", channels: 40 };
     let mut random = fastrand::Rng::with_seed(1);
     let odd_host = random.usize(..hosts);
     let mut out = BufWriter::new(io::stdout().lock());

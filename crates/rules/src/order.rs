@@ -15,6 +15,8 @@ pub(crate) const INCONCLUSIVE: u8 = 0;
 const TELLING_SUSPECT: u8 = 40;
 /// From here up, an error that came before the cause is a cause in its own right.
 const SPECIFIC: u8 = 55;
+/// A longer list of suspects helps nobody.
+const FEW_SUSPECTS: usize = 6;
 
 pub(crate) struct Circumstances {
     /// Whether the job is seen to have got past start-up.
@@ -228,12 +230,14 @@ fn role_beside(candidate: &Candidate, cause: &Candidate) -> Role {
 fn tidy(finding: &mut Finding, verdict: Verdict, circumstances: &Circumstances) {
     let blame = &mut finding.blame;
     let ends: BTreeSet<&String> = blame.links.iter().flatten().collect();
-    if blame.links.len() > 2 && ends.len() * 2 > circumstances.host_count {
+    if blame.links.len() > 1 && ends.len() * 2 > circumstances.host_count {
         finding.notes.push(format!(
-            "{} links among {} hosts failed with no end in common, so none is singled out.",
-            blame.links.len(),
-            ends.len()
+            "{} links failed, and no host is shown to be common to them, so none is singled out.",
+            blame.links.len()
         ));
+        finding
+            .suspects
+            .extend(ends.iter().filter(|_| ends.len() <= FEW_SUSPECTS).map(|end| (*end).clone()));
         (blame.links, blame.devices) = Default::default();
     }
     match finding.role {

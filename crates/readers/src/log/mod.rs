@@ -181,7 +181,8 @@ impl Reader<'_> {
         self.close_segment(Segment::default());
         let is_full = self.processes.is_full() || self.events.is_full;
         let mut segments = self.earlier;
-        for tracked in self.processes.all {
+        for (mut tracked, pulse) in self.processes.all.into_iter().zip(self.processes.pulses) {
+            tracked.logged.process.info_lines += pulse.repeats;
             segments[tracked.segment].processes.push(tracked.logged);
         }
         for (segment, event) in self.events.finish(self.steps, self.line_number) {
@@ -215,5 +216,7 @@ fn up_to(line: &[u8], end: usize) -> &[u8] {
 fn evidence(file: &Name, number: u64, line: &[u8]) -> Evidence {
     // Evidence keeps less than this, and a very long line is slow to decode.
     let start = &line[..line.len().min(4096)];
-    Evidence::new(file, Some(number), &String::from_utf8_lossy(start))
+    // The lossy decoder is much the slower, even on valid text.
+    let text = str::from_utf8(start).map_or_else(|_| String::from_utf8_lossy(start), Into::into);
+    Evidence::new(file, Some(number), &text)
 }

@@ -32,11 +32,18 @@ impl Reader<'_> {
         if info.is_start_of_process() {
             index = self.restarted(index);
         }
-        if start < host_start {
-            self.front(&line[start..host_start], index);
+        let pulse = &mut self.processes.pulses[index];
+        pulse.last_line = number;
+        let is_repeat = pulse.is_repeat(info.channel_path());
+        let front = line.get(start..host_start).unwrap_or_default();
+        let is_at_most_a_label = || front.iter().all(|byte| matches!(byte, b' ' | b'0'..=b':'));
+        if !(front.is_empty() || (is_repeat && is_at_most_a_label())) {
+            self.front(front, index, is_repeat);
+        }
+        if is_repeat {
+            return;
         }
         let tracked = &mut self.processes.all[index];
-        tracked.last_line = number;
         let process = &mut tracked.logged.process;
         match anchor.level {
             Level::Other => {}
@@ -73,13 +80,13 @@ impl Reader<'_> {
     }
 
     /// Reads what precedes the host name: prefixes, and perhaps another writer's unfinished line.
-    fn front(&mut self, front: &[u8], index: usize) {
+    fn front(&mut self, front: &[u8], index: usize, is_repeat: bool) {
         let (prefix, rest) = prefix::split(front);
         if !rest.trim_ascii().is_empty() {
             return self.interrupted_text(front);
         }
         let logged = &mut self.processes.all[index].logged;
-        if logged.process.info_lines > 0 {
+        if is_repeat || logged.process.info_lines > 0 {
             return;
         }
         logged.task = prefix.task;
@@ -99,10 +106,10 @@ impl Reader<'_> {
         if let Some(former) = self.processes.take_gpu(index)
             && !self.tables.has_run()
         {
-            let newcomer = self.processes.all[index].first_line;
-            if newcomer > self.processes.all[former].last_line {
+            let vacated = self.processes.pulses[former].last_line;
+            if self.processes.all[index].first_line > vacated {
                 self.cut();
-                self.processes.move_newer(self.processes.all[former].last_line, self.segment.index);
+                self.processes.move_newer(vacated, self.segment.index);
             }
         }
     }

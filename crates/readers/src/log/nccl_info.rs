@@ -37,6 +37,12 @@ impl InfoLine<'_> {
             && self.message[9..].trim_ascii_start().starts_with(b": Using")
     }
 
+    /// The last word of a `Channel` line, which is all that differs in what such lines tell.
+    pub(super) fn channel_path(&self) -> Option<&[u8]> {
+        let rest = self.message.strip_prefix(b"Channel ")?;
+        Some(&rest[memrchr(b' ', rest)? + 1..]).filter(|word| !word.is_empty())
+    }
+
     pub(super) fn apply(&self, process: &mut Process, names: &mut Names) -> Reading {
         let message = self.message;
         let starts = |start: &str| message.starts_with(start.as_bytes());

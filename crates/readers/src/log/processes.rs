@@ -1,5 +1,7 @@
 //! The processes of one file, and the signs that they belong to a new attempt.
 
+use std::hash::BuildHasher;
+
 use foldhash::HashMap;
 use ringmedic_model::process::Membership;
 use ringmedic_model::{Name, Process};
@@ -15,16 +17,51 @@ pub(super) struct Tracked {
     pub logged: LoggedProcess,
     pub segment: usize,
     pub first_line: u64,
-    pub last_line: u64,
+
     /// Whether it is the first of its host. The others would only repeat what it says of hardware.
     pub speaks_for_host: bool,
+}
+
+/// The little of a process that nearly every line touches. Thousands of processes take turns in a
+/// merged log, and these stay in the CPU's cache where whole processes would not.
+#[derive(Default)]
+pub(super) struct Pulse {
+    pub last_line: u64,
+    /// The `Channel` lines that told nothing new.
+    pub repeats: u64,
+    /// Fingerprints of the paths in its `Channel` lines since its last line of another kind.
+    recent_paths: [u32; 4],
+}
+
+impl Pulse {
+    /// Whether a `Channel` line over `path` is only a repeat. Another kind of line has no path.
+    pub(super) fn is_repeat(&mut self, path: Option<&[u8]>) -> bool {
+        let Some(path) = path.map(|path| fingerprint(path) as u32 | 1) else {
+            self.recent_paths = [0; 4];
+            return false;
+        };
+        let is_repeat = self.recent_paths.contains(&path);
+        if is_repeat {
+            self.repeats += 1;
+        } else {
+            self.recent_paths.rotate_right(1);
+            self.recent_paths[0] = path;
+        }
+        is_repeat
+    }
+}
+
+fn fingerprint(text: &[u8]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(text)
 }
 
 #[derive(Default)]
 pub(super) struct Processes {
     pub all: Vec<Tracked>,
-    /// By `host:pid`.
-    latest: HashMap<Box<[u8]>, usize>,
+    /// One for each of `all`.
+    pub pulses: Vec<Pulse>,
+    /// By the fingerprint of `host:pid`, which saves fetching a key to compare.
+    latest: HashMap<u64, usize>,
     hosts: foldhash::HashSet<Name>,
     /// The last process to start a communicator on each GPU of each host.
     gpu_holders: HashMap<(Name, u64), usize>,
@@ -39,14 +76,15 @@ impl Processes {
         names: &mut Names,
         (segment, line_number): (usize, u64),
     ) -> Option<(usize, usize)> {
-        if let Some(index) = self.latest.get(&line[anchor.host..anchor.pid_end]) {
+        if let Some(index) = self.latest.get(&fingerprint(&line[anchor.host..anchor.pid_end])) {
             return Some((*index, anchor.host));
         }
         // Another writer's unfinished line may be glued to the front of the name.
         let mut later_starts = (anchor.host + 1..anchor.host_end)
             .filter(|start| !(line[start - 1].is_ascii_digit() && line[*start].is_ascii_digit()));
-        let glued = later_starts
-            .find_map(|start| Some((*self.latest.get(&line[start..anchor.pid_end])?, start)));
+        let glued = later_starts.find_map(|start| {
+            Some((*self.latest.get(&fingerprint(&line[start..anchor.pid_end]))?, start))
+        });
         glued.or_else(|| {
             let host = names.get(&line[anchor.host..anchor.host_end]);
             let pid = number(&line[anchor.host_end + 1..])?;
@@ -57,7 +95,8 @@ impl Processes {
     /// Starts a process, in place of any earlier one of that host and pid.
     pub(super) fn add(&mut self, host: Name, pid: u32, segment: usize, line: u64) -> Option<usize> {
         let index = Some(self.all.len()).filter(|index| *index < MOST_PROCESSES)?;
-        self.latest.insert(format!("{host}:{pid}").into_bytes().into(), index);
+        self.latest.insert(fingerprint(format!("{host}:{pid}").as_bytes()), index);
+        self.pulses.push(Pulse { last_line: line, ..Pulse::default() });
         self.all.push(Tracked {
             speaks_for_host: self.hosts.insert(host.clone()),
             logged: LoggedProcess {
@@ -66,7 +105,6 @@ impl Processes {
             },
             segment,
             first_line: line,
-            last_line: line,
         });
         Some(index)
     }

@@ -1,6 +1,6 @@
 //! Small parsers over bytes.
 
-use memchr::memmem;
+use memchr::memchr_iter;
 
 /// How many digits `text` starts with.
 pub(super) fn digits(text: &[u8]) -> usize {
@@ -22,7 +22,11 @@ pub(super) fn hexadecimal(text: &[u8]) -> Option<u64> {
 
 /// What follows the first `marker` in `text`.
 pub(super) fn after<'a>(text: &'a [u8], marker: &str) -> Option<&'a [u8]> {
-    memmem::find(text, marker.as_bytes()).map(|at| &text[at + marker.len()..])
+    // Lines are short, and building a searcher for each would cost more than the search.
+    let marker = marker.as_bytes();
+    memchr_iter(*marker.last()?, text)
+        .find(|end| text[..=*end].ends_with(marker))
+        .map(|end| &text[end + 1..])
 }
 
 pub(super) fn contains(text: &[u8], marker: &str) -> bool {

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 use ringmedic_model::text::{counted, listed};
-use ringmedic_model::{Action, Blame, Finding, Report, Role, Verdict, hostlist};
+use ringmedic_model::{Action, Blame, Confidence, Finding, Report, Role, Verdict, hostlist};
 
 use self::layout::{BOLD, DIM, Page};
 
@@ -91,7 +91,9 @@ fn culprit(page: &mut Page<'_>, finding: &Finding) -> io::Result<()> {
     let named = describe_blame(&finding.blame);
     let mut text = match (named.is_empty(), finding.action) {
         (true, _) => "none named".to_owned(),
-        (false, Action::Exclude) => format!("{named}: take it out of service"),
+        (false, Action::Exclude) if finding.confidence >= Confidence::Likely => {
+            format!("{named}: take it out of service")
+        }
         (false, _) if finding.blame.locates() => {
             format!("{named}: look there, but do not drain on this alone")
         }

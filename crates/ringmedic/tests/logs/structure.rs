@@ -39,6 +39,14 @@ fn one_completion_error_accuses_a_link_and_several_their_shared_end() {
 }
 
 #[test]
+fn an_unexplained_address_is_not_taken_for_a_third_host() {
+    let mut job = Job::training(2);
+    job.ranks[0].exceed_retries(1);
+    job.ranks[8].exceed_retries(77);
+    assert_eq!(gist(&diagnose(job.merged())), "ib-retry-exceeded");
+}
+
+#[test]
 fn retries_towards_a_killed_rank_are_about_the_kill() {
     let mut job = Job::training(6);
     job.ranks[8].exceed_retries(2);
