@@ -18,7 +18,7 @@ pub(super) fn is_command(text: &[u8]) -> bool {
 }
 
 /// The `NCCL_*` assignments in a command, misspelt ones included. Unexpanded values are left out.
-pub(super) fn assignments<'a>(command: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
+pub(super) fn assignments(command: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let assignment = regex!(
         r#"'(N[CL]{2,4}_\w+)=([^']*)'|\b(N[CL]{2,4}_\w+)=(?:"([^"]*)"|'([^']*)'|([^\s"';\\]*))"#
     );

@@ -1,5 +1,7 @@
 //! `ringmedic diagnose` on logs.
 
+#![allow(clippy::unwrap_used, reason = "a panic in a helper fails its test")]
+
 mod arrival;
 mod attempts;
 mod bad_input;

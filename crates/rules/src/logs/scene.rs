@@ -186,7 +186,8 @@ impl<'a> Scene<'a> {
             return self.footer.is_none();
         }
         let is_closed = job.processes.iter().any(|process| process.stage() == Some(Stage::Closed));
-        !(job.processes.is_empty() && job.nccl_banner.is_none()) && !self.has_run && !is_closed
+        let has_begun = !job.processes.is_empty() || job.nccl_banner.is_some();
+        has_begun && !self.has_run && !is_closed
     }
 
     /// Whether every rank is known to be on the same host.
