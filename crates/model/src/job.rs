@@ -122,7 +122,12 @@ impl Job {
         let named: BTreeSet<&Name> = words.filter_map(|word| self.hosts.get(word)).collect();
         // `worker-1-a` holds `worker-1` too.
         let longest = named.iter().copied().max_by_key(|host| host.len())?;
-        named.iter().all(|host| longest.contains(&***host)).then_some(longest)
+        let is_its_start = |host: &&Name| {
+            longest
+                .strip_prefix(&***host)
+                .is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+        };
+        named.iter().all(is_its_start).then_some(longest)
     }
 
     /// The NCCL version of most processes.

@@ -10,8 +10,19 @@ use ringmedic_model::matcher::{Fields, Matcher};
 use super::segment::{LoggedEvent, Origin};
 
 /// Occurrences that differ in one of these fields are different events.
-const TELLING_FIELDS: [&str; 10] =
-    ["host", "rank", "pid", "local_rank", "peer", "device", "setting", "group", "member", "text"];
+const TELLING_FIELDS: [&str; 11] = [
+    "host",
+    "rank",
+    "pid",
+    "local_rank",
+    "peer",
+    "device",
+    "setting",
+    "group",
+    "member",
+    "ignored_signal",
+    "text",
+];
 /// Past this many forms of one message from one process, the rest are only counted.
 const MOST_FORMS: u32 = 32;
 const MOST_EVENTS: usize = 200_000;

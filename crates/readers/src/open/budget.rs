@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Read, Seek, SeekFrom};
 
 /// Bytes that all inputs together may expand to, whatever their size.
-const FREE_BYTES: u64 = 128 << 20;
+const FREE_BYTES: u64 = 32 << 20;
 /// Beyond that, each stored byte buys this many. Logs compress by 10 to 100 times.
 const GREATEST_RATIO: u64 = 250;
 
@@ -25,7 +25,7 @@ impl<'a> Budget<'a> {
     pub(super) fn stored<R>(&'a self, inner: R, length: u64) -> Stored<'a, R> {
         // Earlier files neither save up for a bomb nor starve this one.
         self.is_overdrawn.set(false);
-        self.allowance.update(|left| left.clamp(FREE_BYTES / 128, FREE_BYTES));
+        self.allowance.update(|left| left.clamp(FREE_BYTES / 32, FREE_BYTES));
         Stored { inner, budget: self, uncounted: length }
     }
 
@@ -117,7 +117,7 @@ mod tests {
     #[test]
     fn a_bomb_is_stopped_and_the_next_file_has_its_own_allowance() {
         let budget = Budget::new(&|_| {});
-        assert_eq!(expanded_from(&budget, 0), 128);
+        assert_eq!(expanded_from(&budget, 0), 32);
         assert_eq!(expanded_from(&budget, 1 << 20), 1 + GREATEST_RATIO);
     }
 }

@@ -86,6 +86,14 @@ fn a_rank_that_torchrun_ended_is_excused() {
     let mut files = job(GRID, &["w a c?", "w a d?", "-", "-"]);
     files.push(log(4, 2, ended));
     assert_cause(&files, "dump-rank-missing", &[2]);
+
+    let outlasted = format!(
+        "{ended}{}W1225 Unable to shutdown process 103 via 15\n",
+        ended.replace("process 103", "process 102")
+    );
+    files.pop();
+    files.push(log(4, 2, &outlasted));
+    assert_cause(&files, "dump-rank-missing", &[3]);
 }
 
 #[test]
